@@ -14,8 +14,8 @@ use foldhash::HashMap;
 use crate::callback::Callback;
 use crate::registry::{Origin, Series};
 use crate::{
-    Counter, Gauge, GroupPath, Histogram, Meter, Part, Probe, Reading, Registry, Scope,
-    SharedCounter, Statistics, Value,
+    Counter, FractionalHistogram, Gauge, GroupPath, Histogram, Meter, Part, Probe, Reading,
+    Registry, Scope, SharedCounter, Statistics, Value,
 };
 
 /// Stands for every label value, group name or metric name that came after the series limit.
@@ -63,6 +63,7 @@ enum Kind {
     Gauge,
     Meter,
     Histogram,
+    FractionalHistogram,
     LastN,
     GaugeFn,
     HistogramFn,
@@ -142,6 +143,11 @@ impl MetricGroup {
     /// A histogram whose quantiles cover the last minute, to within 1%.
     pub fn histogram(&self, name: &str) -> Histogram {
         self.instrument(name, Kind::Histogram, Histogram::bucketed)
+    }
+
+    /// The same, for values that need not be whole.
+    pub fn fractional_histogram(&self, name: &str) -> FractionalHistogram {
+        self.instrument(name, Kind::FractionalHistogram, FractionalHistogram::with_probe)
     }
 
     /// A histogram of exactly the last `n` values, which gives the same figures as Flink's

@@ -32,8 +32,8 @@ pub use clock::Clock;
 pub use config::{Config, ConfigError};
 pub use group::{MetricGroup, OVERFLOW};
 pub use instruments::{
-    Counter, Distribution, Gauge, Histogram, Meter, Peak, Probe, QUANTILES, SharedCounter,
-    Statistics,
+    Counter, Distribution, FractionalHistogram, Gauge, Histogram, Meter, Peak, Probe, QUANTILES,
+    SharedCounter, Statistics,
 };
 pub use process::host_name;
 pub use registry::{DEFAULT_SERIES_LIMIT, Registry};

@@ -33,8 +33,18 @@ pub struct Distribution(Shape);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 enum Shape {
-    Bucketed { all: Buckets, recent: Buckets, range: (i64, i64) },
-    Exact { count: u64, sum: f64, sorted: Vec<i64> },
+    /// Its figures are in multiples of `unit`.
+    Bucketed {
+        all: Buckets,
+        recent: Buckets,
+        range: (i64, i64),
+        unit: f64,
+    },
+    Exact {
+        count: u64,
+        sum: f64,
+        sorted: Vec<i64>,
+    },
     Given(Statistics),
 }
 
@@ -45,8 +55,8 @@ impl From<Statistics> for Distribution {
 }
 
 impl Distribution {
-    pub(super) fn bucketed(all: Buckets, recent: Buckets, range: (i64, i64)) -> Self {
-        Self(Shape::Bucketed { all, recent, range })
+    pub(super) fn bucketed(all: Buckets, recent: Buckets, range: (i64, i64), unit: f64) -> Self {
+        Self(Shape::Bucketed { all, recent, range, unit })
     }
 
     pub(super) fn exact(count: u64, sum: f64, mut values: Vec<i64>) -> Self {
@@ -65,23 +75,27 @@ impl Distribution {
     /// The sum of all values ever recorded.
     pub fn sum(&self) -> Option<f64> {
         match &self.0 {
-            Shape::Bucketed { all: Buckets { sum, .. }, .. } | Shape::Exact { sum, .. } => {
-                Some(*sum)
-            }
+            Shape::Bucketed { all, unit, .. } => Some(all.sum * unit),
+            Shape::Exact { sum, .. } => Some(*sum),
             Shape::Given(given) => given.sum,
         }
     }
 
-    /// The least and greatest value ever recorded by a bucketed histogram; `(0, 0)` if it is empty.
-    pub(crate) fn bucket_range(&self) -> Option<(i64, i64)> {
-        let Shape::Bucketed { range: (min, max), .. } = self.0 else { return None };
-        Some(if min <= max { (min, max) } else { (0, 0) })
+    /// Whether its values need not be whole numbers.
+    pub(crate) fn is_fractional(&self) -> bool {
+        matches!(self.0, Shape::Bucketed { unit, .. } if unit < 1.0)
+    }
+
+    /// The least and greatest value ever recorded by a bucketed histogram; zeros if it is empty.
+    pub(crate) fn bucket_range(&self) -> Option<(f64, f64)> {
+        let Shape::Bucketed { range: (min, max), unit, .. } = self.0 else { return None };
+        Some(if min <= max { (min as f64 * unit, max as f64 * unit) } else { (0.0, 0.0) })
     }
 
     /// How many of a bucketed histogram's values were ever at most `bound`.
-    pub(crate) fn count_up_to(&self, bound: i64) -> Option<u64> {
-        let Shape::Bucketed { all, .. } = &self.0 else { return None };
-        Some(all.count_up_to(bound as f64))
+    pub(crate) fn count_up_to(&self, bound: f64) -> Option<u64> {
+        let Shape::Bucketed { all, unit, .. } = &self.0 else { return None };
+        Some(all.count_up_to(bound / unit))
     }
 
     /// The recent value at quantile `q`, from 0 to 1.
@@ -98,8 +112,8 @@ impl Distribution {
         let values = self.recent_values();
         let (recent_sum, quantiles) = match &self.0 {
             Shape::Given(given) => return given.clone(),
-            Shape::Bucketed { recent, .. } => {
-                (recent.sum, QUANTILES.map(|q| nearest_rank(&values, q)))
+            Shape::Bucketed { recent, unit, .. } => {
+                (recent.sum * unit, QUANTILES.map(|q| nearest_rank(&values, q)))
             }
             Shape::Exact { sorted, .. } => {
                 let recent_sum = sorted.iter().map(|&value| value as f64).sum();
@@ -124,8 +138,8 @@ impl Distribution {
     /// The recent values in order, each with how often it came.
     fn recent_values(&self) -> Vec<(f64, u64)> {
         match &self.0 {
-            Shape::Bucketed { recent, range: (min, max), .. } => {
-                let within = |middle: f64| middle.min(*max as f64).max(*min as f64);
+            Shape::Bucketed { recent, range: (min, max), unit, .. } => {
+                let within = |middle: f64| middle.min(*max as f64).max(*min as f64) * unit;
                 recent.middles().map(|(middle, count)| (within(middle), count)).collect()
             }
             Shape::Exact { sorted, .. } => sorted.iter().map(|&value| (value as f64, 1)).collect(),
@@ -142,11 +156,11 @@ impl Distribution {
     pub fn merge(self, other: &Self) -> Option<Self> {
         match (self.0, &other.0) {
             (
-                Shape::Bucketed { all, recent, range: (min, max) },
-                Shape::Bucketed { all: more, recent: more_recent, range: (low, high) },
-            ) => {
+                Shape::Bucketed { all, recent, range: (min, max), unit },
+                Shape::Bucketed { all: more, recent: more_recent, range: (low, high), unit: other },
+            ) if unit == *other => {
                 let range = (min.min(*low), max.max(*high));
-                Some(Self::bucketed(all.plus(more), recent.plus(more_recent), range))
+                Some(Self::bucketed(all.plus(more), recent.plus(more_recent), range, unit))
             }
             (
                 Shape::Exact { count, sum, mut sorted },

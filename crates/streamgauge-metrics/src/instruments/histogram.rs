@@ -26,13 +26,7 @@ enum Cells {
 
 impl Histogram {
     pub(crate) fn bucketed(now: u64) -> (Self, Arc<dyn Probe>) {
-        let cells = Arc::new(Bucketed {
-            sum: Sum::default(),
-            min: AtomicI64::new(i64::MAX),
-            max: AtomicI64::new(i64::MIN),
-            rows: std::array::from_fn(|_| std::array::from_fn(|_| OnceLock::new())),
-            trail: Mutex::new(Trail::new(RECENT, 20, now, Buckets::default())),
-        });
+        let cells = Bucketed::new(now, 1.0);
         (Self { cells: Cells::Bucketed(Arc::clone(&cells)), thread: PhantomData }, cells)
     }
 
@@ -50,8 +44,33 @@ impl Histogram {
     #[inline]
     pub fn update(&self, value: i64) {
         match &self.cells {
-            Cells::Bucketed(cells) => cells.update(value),
+            Cells::Bucketed(cells) => cells.update(value, 1),
             Cells::LastN(cells) => cells.update(value),
+        }
+    }
+}
+
+/// Records the distribution of values that need not be whole, down to a millionth.
+#[derive(Clone, Debug)]
+pub struct FractionalHistogram {
+    cells: Arc<Bucketed>,
+    thread: OneThread,
+}
+
+impl FractionalHistogram {
+    /// A power of two, so that the buckets end at the same round numbers as whole ones do.
+    const UNIT: f64 = 1.0 / (1 << 20) as f64;
+
+    pub(crate) fn with_probe(now: u64) -> (Self, Arc<dyn Probe>) {
+        let cells = Bucketed::new(now, Self::UNIT);
+        (Self { cells: Arc::clone(&cells), thread: PhantomData }, cells)
+    }
+
+    /// Records that `value` came this many `times`. NaN is passed over.
+    #[inline]
+    pub fn update(&self, value: f64, times: u64) {
+        if times > 0 && !value.is_nan() {
+            self.cells.update((value / Self::UNIT) as i64, times);
         }
     }
 }
@@ -62,8 +81,8 @@ struct Sum(AtomicU64);
 
 impl Sum {
     #[inline]
-    fn add(&self, value: i64) {
-        self.0.store((self.get() + value as f64).to_bits(), Relaxed);
+    fn add(&self, value: f64) {
+        self.0.store((self.get() + value).to_bits(), Relaxed);
     }
 
     #[inline]
@@ -86,23 +105,36 @@ struct Bucketed {
     /// Rows for values from zero up, then rows for negative values.
     rows: [[Row; OCTAVES]; 2],
     trail: Mutex<Trail<Buckets>>,
+    /// What a recorded 1 stands for.
+    unit: f64,
 }
 
 impl Bucketed {
+    fn new(now: u64, unit: f64) -> Arc<Self> {
+        Arc::new(Self {
+            sum: Sum::default(),
+            min: AtomicI64::new(i64::MAX),
+            max: AtomicI64::new(i64::MIN),
+            rows: std::array::from_fn(|_| std::array::from_fn(|_| OnceLock::new())),
+            trail: Mutex::new(Trail::new(RECENT, 20, now, Buckets::default())),
+            unit,
+        })
+    }
+
     #[inline]
-    fn update(&self, value: i64) {
+    fn update(&self, value: i64, times: u64) {
         if value < self.min.load(Relaxed) {
             self.min.store(value, Relaxed);
         }
         if value > self.max.load(Relaxed) {
             self.max.store(value, Relaxed);
         }
-        self.sum.add(value);
+        self.sum.add(value as f64 * times as f64);
         let index = index_of_magnitude(value.unsigned_abs());
         let row = self.rows[usize::from(value < 0)][index / PER_OCTAVE]
             .get_or_init(|| Box::new([const { AtomicU64::new(0) }; PER_OCTAVE]));
         let bucket = &row[index % PER_OCTAVE];
-        bucket.store(bucket.load(Relaxed) + 1, Release);
+        bucket.store(bucket.load(Relaxed) + times, Release);
     }
 
     fn buckets(&self) -> Buckets {
@@ -131,7 +163,7 @@ impl Probe for Bucketed {
         let all = self.buckets();
         let recent = all.since(trail.base(now).1);
         let range = (self.min.load(Relaxed), self.max.load(Relaxed));
-        Some(Value::Histogram(Box::new(Distribution::bucketed(all, recent, range))))
+        Some(Value::Histogram(Box::new(Distribution::bucketed(all, recent, range, self.unit))))
     }
 }
 
@@ -150,7 +182,7 @@ impl LastN {
         let slot = self.next.load(Relaxed) as usize;
         self.ring[slot].store(value, Relaxed);
         self.next.store(if slot + 1 == self.ring.len() { 0 } else { slot as u64 + 1 }, Relaxed);
-        self.sum.add(value);
+        self.sum.add(value as f64);
         self.count.store(self.count.load(Relaxed) + 1, Release);
     }
 }

@@ -14,7 +14,7 @@ use std::time::Duration;
 pub use counter::{Counter, SharedCounter};
 pub use distribution::{Distribution, QUANTILES, Statistics};
 pub use gauge::Gauge;
-pub use histogram::Histogram;
+pub use histogram::{FractionalHistogram, Histogram};
 pub use meter::Meter;
 pub use peak::Peak;
 

@@ -67,8 +67,11 @@ impl fmt::Display for Number {
 pub(super) fn of_histogram(values: &Distribution, report: &Report) -> Vec<(&'static str, Number)> {
     let figures = values.statistics();
     let extremes = [("min", figures.min), ("max", figures.max)].into_iter();
-    let extremes =
-        extremes.filter_map(|(name, value)| Some((name, Number::Int(value?.round() as i64))));
+    let extreme = |value: f64| match values.is_fractional() {
+        true => Number::Float(value),
+        false => Number::Int(value.round() as i64),
+    };
+    let extremes = extremes.filter_map(|(name, value)| Some((name, extreme(value?))));
     let others = [("mean", figures.mean), ("stddev", figures.stddev)].into_iter();
     let others = others.chain(QUANTILE_NAMES.into_iter().zip(figures.quantiles));
     let others = others.filter_map(|(name, value)| Some((name, Number::finite(value?, report)?)));

@@ -115,12 +115,14 @@ fn bean(name: ObjectName, value: &Value) -> Bean {
         }
         Value::Histogram(values) => {
             let figures = values.statistics();
-            let whole =
-                |name, value: Option<f64>| long(name, value.map(|value| value.round() as i64));
+            let extreme = |name, value: Option<f64>| match values.is_fractional() {
+                true => double(name, value),
+                false => long(name, value.map(|value| value.round() as i64)),
+            };
             let mut attributes = vec![
                 count(figures.count),
-                whole("Min", figures.min),
-                whole("Max", figures.max),
+                extreme("Min", figures.min),
+                extreme("Max", figures.max),
                 double("Mean", figures.mean),
                 double("StdDev", figures.stddev),
             ];

@@ -14,6 +14,28 @@ fn samples(page: &str) -> Vec<String> {
 }
 
 #[test]
+fn a_fractional_histogram_keeps_its_fractions_and_its_buckets_end_at_powers_of_two() {
+    let rig = Rig::new();
+    let waits = rig.group.fractional_histogram("waits");
+    [(0.003, 98), (0.1, 2), (f64::NAN, 1)]
+        .into_iter()
+        .for_each(|(wait, times)| waits.update(wait, times));
+    let snapshot = rig.registry.snapshot();
+    let figures = snapshot.named("waits").distribution().unwrap().statistics();
+    for (figure, exact) in [(figures.quantiles[0], 0.003), (figures.max, 0.1), (figures.sum, 0.494)]
+    {
+        assert!((figure.unwrap() / exact - 1.0).abs() < 0.01, "{figures:?}");
+    }
+    let page = samples(&Prometheus::default().with_buckets().render(&snapshot));
+    let buckets =
+        [("0.015625", 98), ("0.03125", 98), ("0.0625", 98), ("0.125", 100), ("+Inf", 100)];
+    assert_eq!(
+        page[1..6],
+        buckets.map(|(le, count)| format!("waits_bucket{{_,le=\"{le}\"}} {count}"))
+    );
+}
+
+#[test]
 fn a_counter_is_typed_counter_and_a_summary_has_its_sum() {
     let rig = Rig::new();
     rig.group.counter("rows").inc_by(3);

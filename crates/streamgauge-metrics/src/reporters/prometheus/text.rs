@@ -78,22 +78,30 @@ fn write_heading(page: &mut String, family: &Family<'_>) -> fmt::Result {
     writeln!(page, "# HELP {0} {help}\n# TYPE {0} {1}", family.name, family.kind.name())
 }
 
-/// One less than each power of two, up to the family's greatest value. These end a bucket, so their
-/// counts are exact, and every series of the family has the same ones, so they can be summed.
-fn bucket_bounds(family: &Family<'_>) -> Vec<i64> {
+/// Each power of two up to the family's greatest value, or one less where the values are whole.
+/// These end a bucket, so their counts are exact, and every series of the family has the same ones,
+/// so they can be summed.
+fn bucket_bounds(family: &Family<'_>) -> Vec<f64> {
     if family.kind != Kind::Histogram {
         return Vec::new();
     }
-    let ranges = family.samples.iter().filter_map(|sample| match &sample.value {
-        Value::Histogram(values) => values.bucket_range(),
+    let histograms = family.samples.iter().filter_map(|sample| match &sample.value {
+        Value::Histogram(values) => Some(values),
         _ => None,
     });
+    let ranges = histograms.clone().filter_map(|values| values.bucket_range());
     let Some((min, max)) = ranges.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))) else {
         return Vec::new();
     };
-    let bits = i64::BITS - max.max(0).leading_zeros();
-    let from_zero = (0..=bits).map(|bits| ((1_u64 << bits) - 1) as i64);
-    (min < 0).then_some(-1).into_iter().chain(from_zero).collect()
+    let is_fractional = histograms.clone().any(|values| values.is_fractional());
+    let (mut power, less) = if is_fractional { (1.0 / 64.0, 0.0) } else { (1.0, 1.0) };
+    let mut bounds = Vec::from_iter((min < 0.0).then_some(-1.0));
+    bounds.push(power - less);
+    while power <= max {
+        power *= 2.0;
+        bounds.push(power - less);
+    }
+    bounds
 }
 
 struct Series<'a> {
@@ -104,7 +112,7 @@ struct Series<'a> {
 
 impl Series<'_> {
     /// A histogram is written as buckets if there are `bounds`.
-    fn value(&mut self, value: &Value, bounds: &[i64]) -> fmt::Result {
+    fn value(&mut self, value: &Value, bounds: &[f64]) -> fmt::Result {
         match value {
             Value::Counter(count) => self.line("", "", count),
             Value::Gauge(Reading::Int(value)) => self.line("", "", value),
@@ -132,7 +140,7 @@ impl Series<'_> {
         self.totals(values)
     }
 
-    fn buckets(&mut self, values: &Distribution, bounds: &[i64]) -> fmt::Result {
+    fn buckets(&mut self, values: &Distribution, bounds: &[f64]) -> fmt::Result {
         for &bound in bounds {
             let count = values.count_up_to(bound).unwrap_or_default();
             self.line("_bucket", &format!("le=\"{bound}\""), count)?;
