@@ -151,7 +151,7 @@ impl Rule {
             let sort = |ctx: &mut KeyedRuntimeContext<()>| Ok(Sort(ctx.list_state("rows")?));
             rows = rows.key_by(|_| ()).process(sort).set_parallelism(1).name("Sort").uid("sort");
         }
-        let printed = rows.map(move |Windowed { start, end, key, value, partial }| Printed {
+        let printed = rows.map(move |Windowed { start, end, key, value, partial, .. }| Printed {
             alert: self.is_broken_by(value).then_some("ERROR_RATE_HIGH"),
             key,
             window_start: start,

@@ -40,20 +40,23 @@ mod plan;
 mod runtime;
 mod settings;
 mod state;
+pub mod testing;
 mod time;
 
 pub use api::{
-    BoundedDelay, Data, DataSink, DataStream, Environment, JobHandle, JobResult, JobState, Key,
-    KeyedMapFunction, KeyedProcessFunction, KeyedRuntimeContext, KeyedStream, LaunchOptions,
-    MapFunction, OnError, OutputTag, Parameters, ProcessFunction, RuntimeContext, StopSignal,
-    Tumbling, WatermarkGenerator, Watermarks, Windowed, WindowedStream,
+    AsyncOptions, BoundedDelay, BroadcastConnected, BroadcastProcessFunction, ConnectedStreams,
+    Data, DataSink, DataStream, Environment, IntervalJoin, JobHandle, JobResult, JobState,
+    JoinFunction, Key, KeyedBroadcastProcessFunction, KeyedCoProcessFunction, KeyedMapFunction,
+    KeyedProcessFunction, KeyedRuntimeContext, KeyedStream, LaunchOptions, MapFunction, OnError,
+    OutputTag, Parameters, ProcessFunction, RuntimeContext, Session, Sliding, StopSignal, Tumbling,
+    WatermarkGenerator, Watermarks, Windowed, WindowedStream, Windows,
 };
 pub use chain::Collector;
 pub use check::ConfigCheck;
 pub use error::{Error, JobError, Result};
 #[cfg(feature = "mimalloc")]
 pub use mimalloc::MiMalloc;
-pub use state::{KeyedContext, ListState, MapState, TimeDomain, Timer, ValueState};
+pub use state::{KeyedContext, ListState, MapState, TimeDomain, Timer, Ttl, ValueState};
 pub use streamgauge_metrics as metrics;
 pub use streamgauge_metrics::accumulators;
 pub use time::Timestamp;
@@ -66,10 +69,11 @@ pub mod prelude {
     };
     pub use crate::metrics::{Counter, Gauge, Histogram, Meter, MetricGroup};
     pub use crate::{
-        Collector, DataStream, Environment, KeyedContext, KeyedMapFunction, KeyedProcessFunction,
-        KeyedRuntimeContext, KeyedStream, ListState, MapFunction, MapState, OnError, OutputTag,
-        ProcessFunction, Result, RuntimeContext, Timer, Timestamp, Tumbling, ValueState,
-        Watermarks, Windowed,
+        AsyncOptions, BroadcastProcessFunction, Collector, DataStream, Environment, JoinFunction,
+        KeyedBroadcastProcessFunction, KeyedCoProcessFunction, KeyedContext, KeyedMapFunction,
+        KeyedProcessFunction, KeyedRuntimeContext, KeyedStream, ListState, MapFunction, MapState,
+        OnError, OutputTag, ProcessFunction, Result, RuntimeContext, Session, Sliding, Timer,
+        Timestamp, Ttl, Tumbling, ValueState, Watermarks, Windowed,
     };
 }
 

@@ -17,8 +17,10 @@ const SERIES_LIMIT: &str = "metrics.series.limit";
 pub(crate) const MARKER_INTERVAL: &str = "metrics.latency.interval";
 const MARKER_GRANULARITY: &str = "metrics.latency.granularity";
 const MARKER_HISTORY: &str = "metrics.latency.history-size";
+const RECORD_LATENCY: &str = "metrics.latency.records.enabled";
 
-const KNOWN: [&str; 12] = [
+const KNOWN: [&str; 13] = [
+    RECORD_LATENCY,
     MARKER_INTERVAL,
     MARKER_GRANULARITY,
     MARKER_HISTORY,
@@ -56,6 +58,7 @@ pub(crate) struct Settings {
     tm_id: String,
     pub(crate) series_limit: usize,
     pub(crate) markers: Markers,
+    pub(crate) record_latency: bool,
 }
 
 /// The settings of latency markers.
@@ -122,6 +125,7 @@ impl Settings {
             parallelism: parallelism.unwrap_or(cores.min(key_groups.into()).min(MOST_SUBTASKS)),
             key_groups,
             markers: Markers::read(config)?,
+            record_latency: config.flag(RECORD_LATENCY)?.unwrap_or(true),
             chaining: config.flag(CHAINING)?.or(config.flag(OLD_CHAINING)?).unwrap_or(true),
             tm_id: config.get(RESOURCE_ID).map_or_else(|| format!("{host}:0"), String::from),
             host,

@@ -5,6 +5,9 @@ use std::ops::{Add, Sub};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use streamgauge_metrics::Clock;
+
+pub(crate) const NANOS_PER_MS: u64 = 1_000_000;
 
 /// Milliseconds since the Unix epoch. Arithmetic stops at [`MIN`](Self::MIN) and
 /// [`MAX`](Self::MAX). It serialises as its number and displays as RFC 3339 in UTC.
@@ -41,6 +44,34 @@ impl Timestamp {
     #[inline]
     pub const fn millis_since(self, earlier: Self) -> i64 {
         self.0.saturating_sub(earlier.0)
+    }
+}
+
+/// Where a job gets the time from: the system, unless it is given a manual clock.
+#[derive(Clone, Default)]
+pub(crate) struct Clocks {
+    pub(crate) monotonic: Clock,
+    is_manual: bool,
+}
+
+impl Clocks {
+    /// Its processing time starts at the epoch, and moves with its monotonic clock.
+    pub(crate) fn manual() -> Self {
+        Self { monotonic: Clock::manual(), is_manual: true }
+    }
+
+    pub(crate) fn processing_time(&self) -> Timestamp {
+        match self.is_manual {
+            true => Timestamp((self.monotonic.now() / NANOS_PER_MS) as i64),
+            false => Timestamp::now(),
+        }
+    }
+
+    /// How long to sleep on the way to a processing time. The system's clock may be set forward, so
+    /// it is looked at every second.
+    pub(crate) fn sleep_towards(&self, time: Timestamp) -> Duration {
+        let longest = if self.is_manual { i64::MAX } else { 1000 };
+        Duration::from_millis(time.millis_since(self.processing_time()).clamp(0, longest) as u64)
     }
 }
 

@@ -10,9 +10,10 @@ use serde::Serialize;
 use streamgauge_metrics::accumulators::{Acc, Accumulator, AccumulatorKey, LocalAccumulators};
 use streamgauge_metrics::{Config, MetricGroup};
 
+use crate::plan::{Graph, Placed};
 use crate::runtime::Job;
 use crate::state::Store;
-use crate::{Data, Key, ListState, MapState, OnError, Parameters, Result, ValueState};
+use crate::{Data, Key, ListState, MapState, OnError, Parameters, Result, Ttl, ValueState};
 
 /// One subtask of one operator, while its function is being built.
 ///
@@ -28,6 +29,8 @@ pub struct RuntimeContext {
     pub(crate) on_error: OnError,
     /// The operator's index among those of the job.
     pub(crate) operator: usize,
+    /// The source whose subtask of the same index all its records come from, if there is one.
+    pub(crate) source: Option<usize>,
     pub(crate) operator_name: String,
     pub(crate) task_name: String,
     pub(crate) subtask: usize,
@@ -38,6 +41,29 @@ pub struct RuntimeContext {
 }
 
 impl RuntimeContext {
+    pub(crate) fn new(
+        job: &Arc<Job>,
+        graph: &Graph,
+        (operator, subtask): (usize, usize),
+        group: MetricGroup,
+        waker: Waker,
+    ) -> Self {
+        let Placed { node, name, task, source, .. } = &graph.operators[operator];
+        Self {
+            job: Arc::clone(job),
+            on_error: node.on_error,
+            operator,
+            source: *source,
+            operator_name: name.clone(),
+            task_name: graph.tasks[*task].name.clone(),
+            subtask,
+            parallelism: graph.tasks[*task].parallelism,
+            group,
+            accumulators: job.registry.accumulators().local(name, operator, subtask),
+            waker,
+        }
+    }
+
     /// The name that the job was executed under.
     pub fn job_name(&self) -> &str {
         &self.job.name
@@ -139,13 +165,17 @@ impl StopSignal {
 /// ```
 pub struct KeyedRuntimeContext<K> {
     plain: RuntimeContext,
-    store: Store,
+    pub(crate) store: Store,
     key: PhantomData<fn(K)>,
 }
 
 impl<K> KeyedRuntimeContext<K> {
     pub(crate) fn new(plain: RuntimeContext) -> Self {
-        Self { store: Store::new(plain.key_groups()), plain, key: PhantomData }
+        Self {
+            store: Store::new(plain.key_groups(), plain.job.clocks.clone()),
+            plain,
+            key: PhantomData,
+        }
     }
 
     pub(crate) fn into_store(self) -> Store {
@@ -154,17 +184,44 @@ impl<K> KeyedRuntimeContext<K> {
 
     /// One value for each key.
     pub fn value_state<T: Data>(&mut self, name: &str) -> Result<ValueState<T>> {
-        ValueState::open(&mut self.store, name)
+        ValueState::open(&mut self.store, name, None)
     }
 
     /// A list for each key.
     pub fn list_state<T: Data>(&mut self, name: &str) -> Result<ListState<T>> {
-        ListState::open(&mut self.store, name)
+        ListState::open(&mut self.store, name, None)
     }
 
     /// A map for each key.
     pub fn map_state<M: Key, V: Data>(&mut self, name: &str) -> Result<MapState<M, V>> {
-        MapState::open(&mut self.store, name)
+        MapState::open(&mut self.store, name, None)
+    }
+
+    /// One value for each key, which expires.
+    pub fn value_state_with_ttl<T: Data>(
+        &mut self,
+        name: &str,
+        ttl: impl Into<Ttl>,
+    ) -> Result<ValueState<T>> {
+        ValueState::open(&mut self.store, name, Some(ttl.into()))
+    }
+
+    /// A list for each key, whose items expire one by one.
+    pub fn list_state_with_ttl<T: Data>(
+        &mut self,
+        name: &str,
+        ttl: impl Into<Ttl>,
+    ) -> Result<ListState<T>> {
+        ListState::open(&mut self.store, name, Some(ttl.into()))
+    }
+
+    /// A map for each key, whose entries expire one by one.
+    pub fn map_state_with_ttl<M: Key, V: Data>(
+        &mut self,
+        name: &str,
+        ttl: impl Into<Ttl>,
+    ) -> Result<MapState<M, V>> {
+        MapState::open(&mut self.store, name, Some(ttl.into()))
     }
 }
 

@@ -14,9 +14,9 @@ use super::options::HELP;
 use crate::connectors::{
     BlockingIter, Lines, ParallelIter, SerialIter, SocketSource, Source, SourceReader,
 };
-use crate::operators::SourceOperator;
+use crate::operators::{Filter, SourceOperator};
 use crate::plan::{Node, Role};
-use crate::runtime::{Launch, serde_wire};
+use crate::runtime::{Launch, local_wire, serde_wire};
 use crate::settings::{MARKER_INTERVAL, PARALLELISM};
 use crate::{Data, DataStream, JobError, JobHandle, JobResult, LaunchOptions, Parameters};
 
@@ -110,7 +110,7 @@ impl Environment {
     pub fn add_source<S: Source>(&self, source: S) -> DataStream<<S::Reader as SourceReader>::Out> {
         let (role, name) =
             (Role::Source { parallel: source.is_parallel() }, source.name().to_owned());
-        let node = Node::new(role, &name, None, move |mut ctx| {
+        let node = Node::new(role, &name, Vec::new(), move |mut ctx| {
             let reader = source.open(&mut ctx)?;
             Ok(SourceOperator::new(&ctx, reader))
         });
@@ -156,11 +156,28 @@ impl Environment {
 
     /// Starts the job, and returns at once.
     pub fn execute_detached(self, name: &str) -> Result<JobHandle, JobError> {
+        let summary = self.0.borrow_mut().summary.take();
+        JobHandle::start(name, self.take_launch()?, summary)
+    }
+
+    pub(crate) fn take_launch(&self) -> Result<Launch, JobError> {
         let mut draft = self.0.borrow_mut();
         if std::mem::replace(&mut draft.executed, true) {
             return Err(JobError::Plan("an environment runs one job; make a new one".into()));
         }
-        JobHandle::start(name, std::mem::take(&mut draft.launch), draft.summary.take())
+        Ok(std::mem::take(&mut draft.launch))
+    }
+
+    /// A stream of any type from a source that is never opened, for whoever feeds its reader by hand.
+    pub(crate) fn placeholder<T: 'static>(&self) -> DataStream<T> {
+        let node = Node::new(Role::Source { parallel: true }, "Input", Vec::new(), |_| {
+            Err::<Filter<T, fn(&T) -> bool>, _>("a placeholder cannot be opened".into())
+        });
+        DataStream::new(self.clone(), self.add(node), 0, local_wire::<T>())
+    }
+
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.0, &other.0)
     }
 
     pub(super) fn add(&self, node: Node) -> usize {

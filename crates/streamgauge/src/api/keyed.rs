@@ -6,13 +6,12 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::operators::{KeyedMap, KeyedProcess};
+use crate::operators::{KeyedMap, KeyedProcess, Timing};
 use crate::plan::Routing;
 use crate::runtime::keyed_wire;
 use crate::state::{Keying, Selector};
 use crate::{
     Data, DataStream, Key, KeyedMapFunction, KeyedProcessFunction, KeyedRuntimeContext, Result,
-    Tumbling, WindowedStream,
 };
 
 /// A stream with a key, on which functions have state and timers for each key.
@@ -70,8 +69,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         self,
         open: impl Fn(&mut KeyedRuntimeContext<K>) -> Result<F> + Send + Sync + 'static,
     ) -> DataStream<F::Out> {
-        let Self { stream, keying } = self;
-        stream.transform("KeyedProcess", move |ctx| KeyedProcess::open(ctx, keying.clone(), &open))
+        self.built_in("KeyedProcess", Timing::default(), open)
     }
 
     /// The same, for a function that gives one result for each record.
@@ -103,10 +101,19 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     ) -> DataStream<F::Out> {
         self.process(move |ctx| open(ctx).map(KeyedMap)).name("Map")
     }
+}
 
-    /// Groups each key's records into windows.
-    pub fn window(self, windows: Tumbling) -> WindowedStream<K, T> {
-        WindowedStream::new(self, windows)
+impl<K: Key, T: 'static> KeyedStream<K, T> {
+    /// Every keyed operator is a keyed function, so that state, timers and their metrics are
+    /// written once.
+    pub(super) fn built_in<F: KeyedProcessFunction<K, T>>(
+        self,
+        name: &str,
+        timing: Timing,
+        open: impl Fn(&mut KeyedRuntimeContext<K>) -> Result<F> + Send + Sync + 'static,
+    ) -> DataStream<F::Out> {
+        let Self { stream, keying } = self;
+        stream.transform(name, move |ctx| KeyedProcess::open(ctx, keying.clone(), timing, &open))
     }
 }
 

@@ -5,14 +5,14 @@ use std::fmt::Display;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use streamgauge_metrics::Clock;
+use either::Either;
 
 use crate::chain::Operator;
 use crate::connectors::{Collected, ForEach, Print, Sink};
 use crate::operators::{
     AssignTimestamps, Emitting, ErrorPolicy, Filter, FlatMap, Map, Process, RichMap, SinkOperator,
 };
-use crate::plan::{Chaining, Input, Node, Outlet, Role, Routing};
+use crate::plan::{Chaining, Feed, Input, Node, Outlet, Role, Routing, feed};
 use crate::runtime::{Wire, local_wire, serde_wire};
 use crate::{
     Collector, Data, Environment, Error, MapFunction, OnError, OutputTag, ProcessFunction, Result,
@@ -26,7 +26,8 @@ use crate::{
 /// [`rebalance`](Self::rebalance) spreads the records over the job's.
 pub struct DataStream<T> {
     pub(super) env: Environment,
-    input: Input,
+    /// There are several if it is a union.
+    inputs: Vec<Input>,
     record: PhantomData<fn(T) -> T>,
 }
 
@@ -38,8 +39,9 @@ pub struct DataSink {
 
 impl<T: 'static> DataStream<T> {
     pub(super) fn new(env: Environment, node: usize, outlet: usize, wire: Arc<dyn Wire>) -> Self {
-        let input = Input { node, outlet, routing: Routing::Natural, wire };
-        Self { env, input, record: PhantomData }
+        let feed = feed(std::convert::identity::<T>);
+        let inputs = vec![Input { node, outlet, routing: Routing::Natural, wire, feed }];
+        Self { env, inputs, record: PhantomData }
     }
 
     /// Turns each record into another.
@@ -127,15 +129,17 @@ impl<T: 'static> DataStream<T> {
         watermarks: Watermarks<G>,
     ) -> Self {
         let time_of = Arc::new(time_of);
-        self.pass_through("Timestamps/Watermarks", move |_| {
-            let now = Clock::default().now();
-            Ok(AssignTimestamps::new(Arc::clone(&time_of), watermarks.clone(), now))
-        })
+        let timed = self.pass_through("Timestamps/Watermarks", move |ctx| {
+            Ok(AssignTimestamps::new(&ctx, Arc::clone(&time_of), watermarks.clone()))
+        });
+        timed.env.edit(timed.node(), |node| node.assigns_time = true);
+        timed
     }
 
     /// The records that this stream's operator sends to `tag`.
     pub fn side_output<S: 'static>(&self, tag: OutputTag<S>) -> DataStream<S> {
-        let (outlet, clash) = self.env.edit(self.input.node, |node| {
+        let node = self.node();
+        let (outlet, clash) = self.env.edit(node, |node| {
             let known = node.outlets.iter().position(|outlet| outlet.tag == Some(tag.name()));
             let outlet = known.unwrap_or_else(|| {
                 node.outlets.push(Outlet::new::<S>(Some(tag.name())));
@@ -148,13 +152,13 @@ impl<T: 'static> DataStream<T> {
             let (name, second) = (tag.name(), type_name::<S>());
             self.env.note_mistake(format!("the side output {name:?} is both {first} and {second}"));
         }
-        DataStream::new(self.env.clone(), self.input.node, outlet, local_wire::<S>())
+        DataStream::new(self.env.clone(), node, outlet, local_wire::<S>())
     }
 
     /// Writes the records to a sink.
     pub fn add_sink<S: Sink<T>>(self, sink: S) -> DataSink {
         let name = sink.name().to_owned();
-        let node = Node::new(Role::Sink, &name, Some(self.input), move |mut ctx| {
+        let node = Node::new(Role::Sink, &name, self.inputs, move |mut ctx| {
             let writer = sink.open(&mut ctx)?;
             Ok(SinkOperator::new(&ctx, writer))
         });
@@ -187,16 +191,43 @@ impl<T: 'static> DataStream<T> {
 
     /// Says what becomes of errors that this stream's operator returns for single records.
     pub fn on_error(self, on_error: OnError) -> Self {
-        self.env.edit(self.input.node, |node| node.on_error = on_error);
+        self.env.edit(self.node(), |node| node.on_error = on_error);
         self
     }
 
     fn node(&self) -> usize {
-        self.input.node
+        if self.inputs.len() > 1 {
+            let mistake = "a union is no operator, so it has no settings and no side outputs; \
+                           use those of an operator before or after it";
+            self.env.note_mistake(mistake.into());
+        }
+        self.inputs[0].node
+    }
+
+    pub(crate) fn is_main_output_of(&self, operator: usize) -> bool {
+        matches!(self.inputs[..], [Input { node, outlet: 0, .. }] if node == operator)
+    }
+
+    /// The records of both, as the input of an operator that tells them apart.
+    pub(super) fn beside<U: 'static>(self, other: DataStream<U>) -> DataStream<Either<T, U>> {
+        let (first, second) = (feed(Either::<T, U>::Left), feed(Either::<T, U>::Right));
+        let env = self.env.clone();
+        let fed = |inputs: Vec<Input>, feed: Arc<Feed>| {
+            inputs.into_iter().map(move |input| Input { feed: Arc::clone(&feed), ..input })
+        };
+        let inputs = fed(self.inputs, first).chain(fed(other.inputs_in(&env), second)).collect();
+        DataStream { env, inputs, record: PhantomData }
+    }
+
+    fn inputs_in(self, env: &Environment) -> Vec<Input> {
+        assert!(self.env.is(env), "streams of two environments cannot be combined");
+        self.inputs
     }
 
     pub(super) fn routed(mut self, routing: Routing, wire: Arc<dyn Wire>) -> Self {
-        (self.input.routing, self.input.wire) = (routing, wire);
+        for input in &mut self.inputs {
+            (input.routing, input.wire) = (routing, Arc::clone(&wire));
+        }
         self
     }
 
@@ -205,7 +236,7 @@ impl<T: 'static> DataStream<T> {
         name: &str,
         open: impl Fn(RuntimeContext) -> Result<O> + Send + Sync + 'static,
     ) -> DataStream<O::Out> {
-        let node = self.env.add(Node::new(Role::Transform, name, Some(self.input), open));
+        let node = self.env.add(Node::new(Role::Transform, name, self.inputs, open));
         DataStream::new(self.env, node, 0, local_wire::<O::Out>())
     }
 
@@ -215,12 +246,22 @@ impl<T: 'static> DataStream<T> {
         name: &str,
         open: impl Fn(RuntimeContext) -> Result<O> + Send + Sync + 'static,
     ) -> Self {
-        let wire = Arc::clone(&self.input.wire);
+        let wire = Arc::clone(&self.inputs[0].wire);
         self.transform(name, open).routed(Routing::Natural, wire)
     }
 }
 
 impl<T: Data> DataStream<T> {
+    /// The records of both streams, in no set order between the two. The watermark is the lesser of
+    /// theirs, and the next operator has the parallelism of the wider one.
+    pub fn union(mut self, other: Self) -> Self {
+        self.inputs.extend(other.inputs_in(&self.env));
+        for input in self.inputs.iter_mut().filter(|input| input.routing == Routing::Natural) {
+            input.wire = serde_wire::<T>();
+        }
+        self
+    }
+
     /// Deals the records out in turn to the subtasks of the next operator.
     pub fn rebalance(self) -> Self {
         self.routed(Routing::Rebalance, serde_wire::<T>())
@@ -235,11 +276,13 @@ impl<T: Data> DataStream<T> {
 
 impl<T: Clone + 'static> Clone for DataStream<T> {
     fn clone(&self) -> Self {
-        self.env.edit(self.input.node, |node| {
-            let outlet = &mut node.outlets[self.input.outlet];
-            *outlet = Outlet::forking::<T>(outlet.tag);
-        });
-        Self { env: self.env.clone(), input: self.input.clone(), record: PhantomData }
+        for input in &self.inputs {
+            self.env.edit(input.node, |node| {
+                let outlet = &mut node.outlets[input.outlet];
+                *outlet = Outlet::forking::<T>(outlet.tag);
+            });
+        }
+        Self { env: self.env.clone(), inputs: self.inputs.clone(), record: PhantomData }
     }
 }
 

@@ -1,11 +1,12 @@
 //! An operator's outputs.
 
 use std::any::Any;
+use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
 
 use super::pace::FULL_BATCH;
-use super::{Batch, Control, Element, Flow, Link, OperatorMetrics, Origin, Run, Turn};
+use super::{Batch, Control, Element, Flow, Link, OperatorMetrics, Origin, Parked, Run, Turn};
 use crate::{Error, OutputTag, Result, Timestamp};
 
 /// A call that has collected this many records has them taken downstream before it goes on.
@@ -14,9 +15,14 @@ const MOST_COLLECTED: usize = 4 * FULL_BATCH;
 const LONGEST_COLLECTING: u64 = 20_000_000;
 /// The clock is first read at this many records, and again at each doubling.
 const FIRST_CHECK: usize = 16;
+/// In each turn, batches are cut this often for no more than one record each.
+const EXACT_CUTS: usize = 16;
 
 /// Copies a batch for a second consumer. Only a cloned stream has one.
 pub(crate) type Fork<T> = fn(&Batch<T>) -> Batch<T>;
+
+/// Records of side outputs, each with its tag.
+pub(crate) type Unread = Rc<RefCell<Vec<(&'static str, Box<dyn Any>)>>>;
 
 /// Takes the records that a function emits.
 ///
@@ -30,9 +36,15 @@ pub struct Collector<T> {
     next_check: usize,
     /// The size of the last batch, as a guess at the next.
     expected: usize,
+    /// When the present step began. From then until they leave, records are being processed.
+    step_began: u64,
+    /// The turn in which batches were last cut for their records' ages, and how often.
+    cuts: (u64, usize),
     links: Vec<Box<dyn Link<T>>>,
     fork: Option<Fork<T>>,
     sides: Vec<(&'static str, Box<dyn Port>)>,
+    /// Where records go whose side output no stream reads, unless they are dropped.
+    pub(crate) unread: Option<Unread>,
     /// The turn in which the links last drained, with nothing pushed since.
     drained_in: Option<u64>,
     /// What went wrong downstream during a call, to be raised when it returns.
@@ -60,9 +72,12 @@ impl<T: 'static> Collector<T> {
             time: None,
             next_check: 0,
             expected: 0,
+            step_began: 0,
+            cuts: (0, 0),
             links,
             fork,
             sides: Vec::new(),
+            unread: None,
             drained_in: None,
             failure: None,
             metrics,
@@ -89,12 +104,14 @@ impl<T: 'static> Collector<T> {
     /// `numSideOutputRecordsDropped`.
     pub fn side<S: 'static>(&mut self, tag: OutputTag<S>, record: S) {
         let Some((_, side)) = self.sides.iter_mut().find(|(name, _)| *name == tag.name()) else {
-            let unread =
-                self.metrics.group.iter().map(|g| g.counter("numSideOutputRecordsDropped"));
-            return unread.for_each(|counter| counter.inc());
+            return match &self.unread {
+                Some(kept) => kept.borrow_mut().push((tag.name(), Box::new(record))),
+                None => self.metrics.group.counter("numSideOutputRecordsDropped").inc(),
+            };
         };
         if let Some(side) = (&mut **side as &mut dyn Any).downcast_mut::<Collector<S>>() {
-            side.set_origin(self.batch.origin);
+            side.step_began = self.step_began;
+            side.inherit(self.batch.origin);
             side.set_time(self.time);
             side.collect(record);
         } else {
@@ -159,6 +176,43 @@ impl<T: 'static> Collector<T> {
         }
     }
 
+    /// Sets the origin for records whose origins may all differ, as those of timers do.
+    ///
+    /// A batch has one origin, so each change cuts it. The more often that has happened in a turn,
+    /// the more records must come between two cuts, and the first of them stands for the rest. So
+    /// few records are timed exactly, and many by a sample that costs next to nothing.
+    #[inline]
+    pub(crate) fn inherit(&mut self, origin: Origin) {
+        let current = self.batch.origin;
+        if self.batch.records.is_empty() || origin.split != current.split {
+            return self.set_origin(origin);
+        }
+        let cuts = if self.cuts.0 == self.turn.number() { self.cuts.1 } else { 0 };
+        if self.batch.len() > cuts * cuts / EXACT_CUTS.pow(2)
+            && !origin.is_as_old_as(current, self.step_began)
+            && self.turn.tracks_latency
+        {
+            self.cuts = (self.turn.number(), cuts + 1);
+            self.set_origin(origin);
+        }
+    }
+
+    /// The origin of the batch at hand, to be kept with what it leaves in state.
+    pub(crate) fn parked(&self) -> Parked {
+        self.batch.origin.park(self.step_began)
+    }
+
+    pub(super) fn begin_step(&mut self) {
+        self.step_began = self.turn.now();
+    }
+
+    /// Counts the step so far as processing, and returns the time, if latency is tracked.
+    pub(crate) fn charge(&self, origin: &mut Origin) -> Option<u64> {
+        let now = self.turn.tracks_latency.then(|| self.turn.tick())?;
+        origin.processing += now - self.step_began;
+        Some(now)
+    }
+
     pub(crate) fn turn(&self) -> &Rc<Turn> {
         &self.turn
     }
@@ -168,10 +222,11 @@ impl<T: 'static> Collector<T> {
     }
 
     /// Passes on a whole batch.
-    pub(crate) fn emit(&mut self, batch: Batch<T>) {
+    pub(crate) fn emit(&mut self, mut batch: Batch<T>) {
         if batch.records.is_empty() {
             return;
         }
+        self.charge(&mut batch.origin);
         self.metrics.records_out.inc_by(batch.len() as u64);
         self.drained_in = None;
         if let Some((last, others)) = self.links.split_last_mut() {
@@ -213,7 +268,7 @@ impl<T: 'static> Port for Collector<T> {
     fn emit_control(&mut self, control: Control) {
         self.flush();
         if let Control::Watermark(watermark) = control {
-            self.metrics.output_watermark.set(watermark);
+            self.metrics.output_watermark.set_time(watermark);
         }
         self.drained_in = None;
         self.links.iter_mut().for_each(|link| link.push(Element::Control(control)));

@@ -4,16 +4,8 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
+use super::Origin;
 use crate::Timestamp;
-
-/// Where the records of a batch came from. Outputs inherit it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Origin {
-    /// The split of the source, within its subtask. It does not outlive an exchange.
-    pub(crate) split: u32,
-    /// When the source read them, by the monotonic clock.
-    pub(crate) read_at: u64,
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Batch<T> {
@@ -30,6 +22,12 @@ impl<T> Batch<T> {
 
     pub(crate) fn len(&self) -> usize {
         self.records.len()
+    }
+
+    #[inline]
+    pub(crate) fn map<U>(self, f: impl FnMut(T) -> U) -> Batch<U> {
+        let Self { records, times, origin } = self;
+        Batch { records: records.into_iter().map(f).collect(), times, origin }
     }
 
     /// Moves the records of `other` to its end.

@@ -6,6 +6,8 @@
 
 mod collector;
 mod element;
+mod metrics;
+mod origin;
 mod pace;
 mod stage;
 mod times;
@@ -15,17 +17,20 @@ mod watermark_merge;
 use std::any::Any;
 
 pub use collector::Collector;
-pub(crate) use collector::{Fork, Port};
-pub(crate) use element::{Batch, Control, Element, Marker, Origin};
-pub(crate) use pace::FULL_BATCH;
-pub(crate) use stage::{
-    MarkerObserver, Operator, OperatorMetrics, Stage, WatermarkGauge, counter_with_rate,
+pub(crate) use collector::{Fork, Port, Unread};
+pub(crate) use element::{Batch, Control, Element, Marker};
+pub(crate) use metrics::{
+    Known, MarkerObserver, OperatorMetrics, counter_with_rate, show_with_rate,
 };
-pub(crate) use times::{TaskTimes, Totals};
+pub(crate) use origin::{Origin, Parked};
+pub(crate) use pace::FULL_BATCH;
+pub(crate) use stage::{Operator, Stage};
+pub(crate) use times::{Stopwatch, TaskTimes, Totals};
 pub(crate) use turn::Turn;
 pub(crate) use watermark_merge::WatermarkMerge;
 
 use crate::Result;
+use crate::state::StateView;
 
 /// Why a link stopped running. Where branches differ, the greatest stands for them all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,10 +58,36 @@ pub(crate) trait Run {
 pub(crate) trait Link<T>: Run {
     /// Queues an element.
     fn push(&mut self, element: Element<T>);
+
+    fn inspect(&self) -> StateView<'_> {
+        StateView::default()
+    }
 }
 
 /// A `Box<dyn Link<T>>` whose `T` only the two operators that it joins know.
-pub(crate) struct AnyLink(Box<dyn Any>);
+pub(crate) struct AnyLink(Box<dyn Untyped>);
+
+trait Untyped: Any {
+    fn as_run(&mut self) -> &mut dyn Run;
+    fn push_control(&mut self, control: Control);
+    fn inspect(&self) -> StateView<'_>;
+}
+
+impl<T: 'static> Untyped for Box<dyn Link<T>> {
+    fn as_run(&mut self) -> &mut dyn Run {
+        &mut **self
+    }
+
+    fn push_control(&mut self, control: Control) {
+        self.push(Element::Control(control));
+    }
+
+    fn inspect(&self) -> StateView<'_> {
+        (**self).inspect()
+    }
+}
+
+const TYPES_AGREE: &str = "the API joins only operators whose types agree";
 
 impl AnyLink {
     pub(crate) fn new<T: 'static>(link: impl Link<T> + 'static) -> Self {
@@ -64,6 +95,29 @@ impl AnyLink {
     }
 
     pub(crate) fn typed<T: 'static>(self) -> Box<dyn Link<T>> {
-        *self.0.downcast().expect("the API joins only operators whose types agree")
+        *(self.0 as Box<dyn Any>).downcast().expect(TYPES_AGREE)
+    }
+
+    pub(crate) fn push_batch<T: 'static>(&mut self, batch: Batch<T>) {
+        let link = (&mut *self.0 as &mut dyn Any).downcast_mut::<Box<dyn Link<T>>>();
+        link.expect(TYPES_AGREE).push(Element::Batch(batch));
+    }
+
+    pub(crate) fn push_control(&mut self, control: Control) {
+        self.0.push_control(control);
+    }
+
+    pub(crate) fn inspect(&self) -> StateView<'_> {
+        self.0.inspect()
+    }
+}
+
+impl Run for AnyLink {
+    fn run(&mut self) -> Result<Flow> {
+        self.0.as_run().run()
+    }
+
+    fn end_turn(&mut self) -> Result<()> {
+        self.0.as_run().end_turn()
     }
 }

@@ -2,15 +2,12 @@
 
 use std::collections::VecDeque;
 use std::rc::Rc;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
-use streamgauge_metrics::{Counter, MetricGroup, Value};
-
 use super::pace::Pace;
-use super::{Batch, Collector, Control, Element, Flow, Link, Marker, Port, Run, Turn};
-use crate::{Result, Timestamp};
+use super::{Batch, Collector, Control, Element, Flow, Link, OperatorMetrics, Port, Run, Turn};
+use crate::Result;
+use crate::state::StateView;
 
 /// What an operator does with batches and control. Every call should be short: work that can grow
 /// without bound is kept, and done in slices by [`resume`](Self::resume).
@@ -32,7 +29,7 @@ pub(crate) trait Operator: 'static {
     }
 
     /// Whether it can go on. If not, it has arranged for the subtask to be woken.
-    fn poll_ready(&mut self) -> Result<bool> {
+    fn poll_ready(&mut self, _turn: &Turn) -> Result<bool> {
         Ok(true)
     }
 
@@ -46,63 +43,9 @@ pub(crate) trait Operator: 'static {
     fn close(&mut self) -> Result<()> {
         Ok(())
     }
-}
 
-/// A counter, and its meter under Flink's name for it.
-pub(crate) fn counter_with_rate(group: &MetricGroup, name: &str) -> Counter {
-    let counter = group.counter(name);
-    group.meter_of(&format!("{name}PerSecond"), &counter);
-    counter
-}
-
-/// The latest watermark, absent before the first.
-#[derive(Clone)]
-pub(crate) struct WatermarkGauge(Arc<AtomicI64>);
-
-impl Default for WatermarkGauge {
-    fn default() -> Self {
-        Self(Arc::new(AtomicI64::new(i64::MIN)))
-    }
-}
-
-impl WatermarkGauge {
-    pub(crate) fn register(group: &MetricGroup, name: &str) -> Self {
-        let gauge = Self::default();
-        let cell = Arc::clone(&gauge.0);
-        let read = move |_| Value::gauge(Some(cell.load(Relaxed)).filter(|&at| at != i64::MIN));
-        group.probe(name, Arc::new(read));
-        gauge
-    }
-
-    pub(crate) fn set(&self, watermark: Timestamp) {
-        self.0.store(watermark.as_millis(), Relaxed);
-    }
-}
-
-/// Sees each marker that reaches an operator, with the time at which it does.
-pub(crate) type MarkerObserver = Rc<dyn Fn(Marker, u64)>;
-
-/// What every operator reports. The default is registered nowhere.
-#[derive(Clone, Default)]
-pub(crate) struct OperatorMetrics {
-    pub(crate) group: Option<MetricGroup>,
-    pub(crate) records_in: Counter,
-    pub(crate) records_out: Counter,
-    pub(crate) input_watermark: WatermarkGauge,
-    pub(crate) output_watermark: WatermarkGauge,
-    pub(crate) markers: Option<MarkerObserver>,
-}
-
-impl OperatorMetrics {
-    pub(crate) fn register(group: &MetricGroup, markers: MarkerObserver) -> Self {
-        Self {
-            markers: Some(markers),
-            group: Some(group.clone()),
-            records_in: counter_with_rate(group, "numRecordsIn"),
-            records_out: counter_with_rate(group, "numRecordsOut"),
-            input_watermark: WatermarkGauge::register(group, "currentInputWatermark"),
-            output_watermark: WatermarkGauge::register(group, "currentOutputWatermark"),
-        }
+    fn inspect(&self) -> StateView<'_> {
+        StateView::default()
     }
 }
 
@@ -148,7 +91,7 @@ impl<O: Operator> Stage<O> {
             Some(Element::Control(control)) => {
                 match (control, self.out.metrics()) {
                     (Control::Watermark(watermark), metrics) => {
-                        metrics.input_watermark.set(watermark)
+                        metrics.input_watermark.set_time(watermark)
                     }
                     (Control::Marker(marker), OperatorMetrics { markers: Some(observe), .. }) => {
                         observe(marker, self.turn.now())
@@ -167,6 +110,10 @@ impl<O: Operator> Link<O::In> for Stage<O> {
     fn push(&mut self, element: Element<O::In>) {
         self.queue.push_back(element);
     }
+
+    fn inspect(&self) -> StateView<'_> {
+        self.operator.inspect()
+    }
 }
 
 impl<O: Operator> Run for Stage<O> {
@@ -181,7 +128,7 @@ impl<O: Operator> Run for Stage<O> {
                 return Ok(flow);
             }
             self.turn.enter(self.position);
-            while !self.operator.poll_ready()? {
+            while !self.operator.poll_ready(&self.turn)? {
                 if !self.turn.is_forced() {
                     return Ok(Flow::Waiting(self.position));
                 }
@@ -193,6 +140,7 @@ impl<O: Operator> Run for Stage<O> {
             }
             let began = self.turn.service_time();
             let limit = self.pace.limit(began);
+            self.out.begin_step();
             let step = self.step(limit);
             // A failure downstream comes first: it is why this step's output was lost.
             self.out.finish_step()?;

@@ -15,10 +15,10 @@ const HELD_AFTER: u64 = 100_000_000;
 /// A stopwatch in one word: the total when stopped, or the time at which it would have shown zero
 /// when running. The low bit says which.
 #[derive(Default)]
-pub(super) struct Stopwatch(AtomicU64);
+pub(crate) struct Stopwatch(AtomicU64);
 
 impl Stopwatch {
-    pub(super) fn total(&self, now: u64) -> u64 {
+    pub(crate) fn total(&self, now: u64) -> u64 {
         let word = self.0.load(Relaxed);
         if word & 1 == 1 { now.saturating_sub(word >> 1) } else { word >> 1 }
     }
@@ -27,7 +27,7 @@ impl Stopwatch {
         self.0.load(Relaxed) & 1 == 1
     }
 
-    pub(super) fn run(&self, running: bool, now: u64) {
+    pub(crate) fn run(&self, running: bool, now: u64) {
         let total = self.total(now);
         self.0.store(if running { (now - total) << 1 | 1 } else { total << 1 }, Relaxed);
     }

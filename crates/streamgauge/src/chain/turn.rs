@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use streamgauge_metrics::{Clock, Counter};
+use streamgauge_metrics::Counter;
 
 use super::times::NEVER;
 use super::{Flow, TaskTimes};
+use crate::time::Clocks;
 use crate::{Result, Timestamp};
 
 /// How long a subtask keeps its worker while it has work, in nanoseconds.
@@ -18,7 +19,9 @@ const TURN: u64 = 5_000_000;
 pub(crate) struct Turn {
     pub(crate) times: Arc<TaskTimes>,
     pub(crate) fired_timers: Counter,
-    clock: Clock,
+    /// Whether the ages of records are kept track of.
+    pub(crate) tracks_latency: bool,
+    clocks: Clocks,
     cancelled: Arc<AtomicBool>,
     number: Cell<u64>,
     now: Cell<u64>,
@@ -32,11 +35,17 @@ pub(crate) struct Turn {
 }
 
 impl Turn {
-    pub(crate) fn new(times: Arc<TaskTimes>, cancelled: Arc<AtomicBool>) -> Self {
+    pub(crate) fn new(
+        times: Arc<TaskTimes>,
+        cancelled: Arc<AtomicBool>,
+        clocks: Clocks,
+        tracks_latency: bool,
+    ) -> Self {
         Self {
             times,
             fired_timers: Counter::default(),
-            clock: Clock::default(),
+            tracks_latency,
+            clocks,
             cancelled,
             number: Cell::new(0),
             now: Cell::new(0),
@@ -76,7 +85,7 @@ impl Turn {
 
     /// Reads the clock.
     pub(crate) fn tick(&self) -> u64 {
-        self.now.set(self.clock.now());
+        self.now.set(self.clocks.monotonic.now());
         self.system_time.set(None);
         self.now.get()
     }
@@ -87,15 +96,15 @@ impl Turn {
     }
 
     #[inline]
-    pub(super) fn system_time(&self) -> Timestamp {
-        let time = self.system_time.get().unwrap_or_else(Timestamp::now);
+    pub(crate) fn system_time(&self) -> Timestamp {
+        let time = self.system_time.get().unwrap_or_else(|| self.clocks.processing_time());
         self.system_time.set(Some(time));
         time
     }
 
     /// Nanoseconds since the clock was last read by [`tick`](Self::tick).
     pub(super) fn since_tick(&self) -> u64 {
-        self.clock.now() - self.now()
+        self.clocks.monotonic.now() - self.now()
     }
 
     pub(crate) fn service_time(&self) -> u64 {
@@ -122,6 +131,10 @@ impl Turn {
     pub(crate) fn wake_after(&self, delay: Duration) {
         let delay = u64::try_from(delay.as_nanos()).unwrap_or(NEVER);
         self.wake_at.set(self.wake_at.get().min(self.now().saturating_add(delay)));
+    }
+
+    pub(crate) fn wake_at(&self, processing_time: Timestamp) {
+        self.wake_after(self.clocks.sleep_towards(processing_time));
     }
 
     /// Runs `drain` on behalf of a call that cannot pause: stages neither yield nor give up waiting.

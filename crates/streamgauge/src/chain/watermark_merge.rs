@@ -47,11 +47,10 @@ impl WatermarkMerge {
         self.announced_idle &= !active;
     }
 
-    /// The least watermark of the active inputs but one.
-    pub(crate) fn least_except(&self, except: usize) -> Timestamp {
-        let others =
-            self.inputs.iter().enumerate().filter(|(i, input)| *i != except && input.active);
-        others.map(|(_, input)| input.watermark).min().unwrap_or(Timestamp::MAX)
+    /// The least watermark of those of `inputs` that are active.
+    pub(crate) fn least_of(&self, inputs: impl Iterator<Item = usize>) -> Option<Timestamp> {
+        let active = inputs.map(|input| self.inputs[input]).filter(|input| input.active);
+        active.map(|input| input.watermark).min()
     }
 
     pub(crate) fn announced(&self) -> Timestamp {
@@ -60,8 +59,7 @@ impl WatermarkMerge {
 
     /// What downstream has yet to be told.
     pub(crate) fn announce(&mut self, mut emit: impl FnMut(Control)) {
-        let active = self.inputs.iter().filter(|input| input.active);
-        let least = active.map(|input| input.watermark).min();
+        let least = self.least_of(0..self.inputs.len());
         let watermark = least.unwrap_or(self.greatest);
         if watermark > self.announced {
             (self.announced, self.announced_idle) = (watermark, false);

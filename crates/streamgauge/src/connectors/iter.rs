@@ -17,7 +17,13 @@ impl<I: Iterator<Item: Data> + 'static> SourceReader for IterReader<I> {
     type Out = I::Item;
 
     fn read(&mut self, out: &mut SourceOutput<'_, I::Item>) -> Result<SourceStatus> {
-        Ok(if out.fill_from(&mut self.0) { SourceStatus::End } else { SourceStatus::More })
+        let ran_out = out.fill_from(&mut self.0);
+        if let (least, Some(most)) = self.0.size_hint()
+            && least == most
+        {
+            out.set_pending_records(least as u64);
+        }
+        Ok(if ran_out { SourceStatus::End } else { SourceStatus::More })
     }
 }
 

@@ -1,8 +1,9 @@
 //! The traits of a source.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::chain::{Collector, Control, Origin, Port};
+use crate::operators::Reading;
 use crate::{Data, Result, RuntimeContext};
 
 /// Where a stream comes from. A closure that builds a [`SourceReader`] is a source with one subtask.
@@ -106,20 +107,37 @@ pub struct SourceOutput<'a, T> {
     limit: usize,
     emitted: usize,
     passed_over: usize,
-    origin: Origin,
+    /// How many had been emitted when the current split became so.
+    before_split: usize,
+    read_at: u64,
+    reading: &'a mut Reading,
 }
 
 impl<'a, T: 'static> SourceOutput<'a, T> {
-    pub(crate) fn new(out: &'a mut Collector<T>, limit: usize, split: u32) -> Self {
-        let origin = Origin { split, read_at: out.turn().now() };
-        out.set_origin(origin);
-        Self { out, limit, emitted: 0, passed_over: 0, origin }
+    pub(crate) fn new(out: &'a mut Collector<T>, limit: usize, reading: &'a mut Reading) -> Self {
+        let read_at = out.turn().now();
+        let mut output =
+            Self { out, limit, emitted: 0, passed_over: 0, before_split: 0, read_at, reading };
+        output.set_origin();
+        output
     }
 
-    /// Counts what was emitted. Returns how many records were worked on, and the current split.
-    pub(crate) fn finish(self) -> (usize, u32) {
+    /// Counts what was emitted, and returns how many records were worked on.
+    pub(crate) fn finish(mut self) -> usize {
+        self.leave_split();
         self.out.metrics().records_in.inc_by(self.emitted as u64);
-        (self.emitted + self.passed_over, self.origin.split)
+        self.emitted + self.passed_over
+    }
+
+    fn set_origin(&mut self) {
+        let (split, read_at) = (self.reading.split, self.read_at);
+        self.out.set_origin(Origin { split, read_at, ..Origin::default() });
+    }
+
+    fn leave_split(&mut self) {
+        if std::mem::replace(&mut self.before_split, self.emitted) < self.emitted {
+            self.reading.hear_of(self.reading.split);
+        }
     }
 
     /// Notes the work on a record that was not emitted, so that steps are sized by all the work.
@@ -152,17 +170,39 @@ impl<'a, T: 'static> SourceOutput<'a, T> {
     /// Says that a split is there, so that the watermark waits for it, and that it is not idle.
     /// Open all that are known before emitting from any.
     pub fn open_split(&mut self, split: u32) {
+        self.reading.hear_of(split);
         self.out.emit_control(Control::SplitOpened(split));
     }
 
     /// Makes `split` the current one, in this call and later ones.
     pub fn switch_to_split(&mut self, split: u32) {
-        self.origin.split = split;
-        self.out.set_origin(self.origin);
+        self.leave_split();
+        self.reading.split = split;
+        self.set_origin();
     }
 
     /// Says that a split has no more records.
     pub fn close_split(&mut self, split: u32) {
+        self.leave_split();
+        self.reading.forget(split);
         self.out.emit_control(Control::SplitClosed(split));
+    }
+
+    /// Says when the next records of this call were read, if another thread did that earlier. The
+    /// time since then counts towards their latency, as queued.
+    pub fn set_read_time(&mut self, read: Instant) {
+        let waited = read.elapsed().as_nanos() as u64;
+        self.read_at = self.out.turn().now().saturating_sub(waited);
+        self.set_origin();
+    }
+
+    /// Sets the gauge `pendingRecords`: how many wait to be emitted, in all of this reader's splits.
+    pub fn set_pending_records(&mut self, records: u64) {
+        self.reading.pending_records.set("pendingRecords", self.out.metrics(), records);
+    }
+
+    /// Sets the gauge `pendingBytes`, for a reader that cannot tell how many records wait.
+    pub fn set_pending_bytes(&mut self, bytes: u64) {
+        self.reading.pending_bytes.set("pendingBytes", self.out.metrics(), bytes);
     }
 }

@@ -1,23 +1,32 @@
 //! The operators behind the API's methods.
 
+mod async_map;
+mod event_time;
 mod flat_map;
+mod join;
 mod keyed;
 mod process;
 mod sink;
 mod source;
+mod source_gauges;
 mod stateless;
 mod timestamps;
-mod window;
+mod two_inputs;
+pub(crate) mod windows;
 
+pub(crate) use async_map::AsyncMap;
+pub(crate) use event_time::LONGEST_SPAN;
 pub(crate) use flat_map::FlatMap;
-pub(crate) use keyed::{KeyedMap, KeyedProcess};
+pub(crate) use join::Join;
+pub(crate) use keyed::{KeyedMap, KeyedProcess, Timing};
 pub(crate) use process::{Emitting, Process};
 pub(crate) use sink::SinkOperator;
-pub(crate) use source::SourceOperator;
+pub(crate) use source::{Reading, SourceOperator};
+pub(crate) use source_gauges::SourceGauges;
 pub(crate) use stateless::{Filter, Map, RichMap};
 use streamgauge_metrics::Counter;
 pub(crate) use timestamps::AssignTimestamps;
-pub(crate) use window::TumblingAggregate;
+pub(crate) use two_inputs::{Broadcast, CoProcess, WithState};
 
 use crate::{Error, OnError, Result, RuntimeContext};
 

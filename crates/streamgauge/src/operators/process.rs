@@ -8,7 +8,7 @@ use crate::chain::{Batch, Collector, Operator};
 use crate::{ProcessFunction, Result};
 
 pub(crate) struct Process<T, F> {
-    function: F,
+    pub(super) function: F,
     errors: ErrorPolicy,
     input: PhantomData<fn(T)>,
 }

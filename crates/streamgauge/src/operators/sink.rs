@@ -2,9 +2,20 @@
 
 use std::marker::PhantomData;
 
+use streamgauge_metrics::FractionalHistogram;
+
 use crate::chain::{Batch, Collector, Operator, Turn};
 use crate::connectors::SinkWriter;
+use crate::time::NANOS_PER_MS;
 use crate::{Result, RuntimeContext};
+
+/// The age of records when they have been written, and its three parts.
+const LATENCIES: [&str; 4] = [
+    "recordLatencyMs",
+    "recordLatencyQueuedMs",
+    "recordLatencyProcessingMs",
+    "recordLatencyHeldMs",
+];
 
 #[derive(PartialEq)]
 enum Phase {
@@ -17,6 +28,7 @@ enum Phase {
 pub(crate) struct SinkOperator<T, W> {
     writer: W,
     phase: Phase,
+    latencies: Option<[FractionalHistogram; 4]>,
     input: PhantomData<fn(T)>,
 }
 
@@ -24,7 +36,9 @@ impl<T, W> SinkOperator<T, W> {
     pub(crate) fn new(ctx: &RuntimeContext, writer: W) -> Self {
         let group = ctx.built_in();
         group.counter_of("numRecordsSend", &group.counter("numRecordsOut"));
-        Self { writer, phase: Phase::Flushed, input: PhantomData }
+        let latencies = (ctx.job.settings.record_latency)
+            .then(|| LATENCIES.map(|name| group.fractional_histogram(name)));
+        Self { writer, phase: Phase::Flushed, latencies, input: PhantomData }
     }
 }
 
@@ -33,14 +47,20 @@ impl<T: 'static, W: SinkWriter<T>> Operator for SinkOperator<T, W> {
     type Out = ();
 
     fn process(&mut self, batch: Batch<T>, out: &mut Collector<()>) -> Result<()> {
-        let records = batch.len() as u64;
+        let (records, mut origin) = (batch.len() as u64, batch.origin);
         self.phase = Phase::Written;
         batch.records.into_iter().try_for_each(|record| self.writer.write(record))?;
         out.metrics().records_out.inc_by(records);
+        if let Some((histograms, now)) = self.latencies.as_ref().zip(out.charge(&mut origin)) {
+            let parts = [origin.age(now), origin.queued(now), origin.processing, origin.held];
+            for (histogram, nanos) in histograms.iter().zip(parts) {
+                histogram.update(nanos as f64 / NANOS_PER_MS as f64, records);
+            }
+        }
         Ok(())
     }
 
-    fn poll_ready(&mut self) -> Result<bool> {
+    fn poll_ready(&mut self, _: &Turn) -> Result<bool> {
         if self.phase == Phase::Closing && self.writer.poll_close()? {
             self.phase = Phase::Closed;
         }

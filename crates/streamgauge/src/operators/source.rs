@@ -1,7 +1,12 @@
 //! The head of a chain that reads from a source.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
+
+use foldhash::HashMap;
+
+use super::source_gauges::{Pending, SourceGauges};
 
 use crate::chain::{Batch, Collector, Control, Marker, Operator, Port, Turn};
 use crate::connectors::{SourceOutput, SourceReader, SourceStatus};
@@ -16,11 +21,43 @@ enum Phase {
     Ended,
 }
 
+/// What lasts from one call of a reader to the next.
+pub(crate) struct Reading {
+    gauges: Arc<SourceGauges>,
+    pub(crate) pending_records: Pending,
+    pub(crate) pending_bytes: Pending,
+    pub(crate) split: u32,
+    /// How long the source had waited for input in all, when each open split was last heard of.
+    heard: HashMap<u32, u64>,
+    waited: u64,
+}
+
+impl Reading {
+    pub(crate) fn hear_of(&mut self, split: u32) {
+        self.heard.insert(split, self.waited);
+    }
+
+    pub(crate) fn forget(&mut self, split: u32) {
+        self.heard.remove(&split);
+    }
+
+    fn begin_call(&mut self, now: u64) {
+        self.gauges.waiting.run(false, now);
+        self.waited = self.gauges.waiting.total(now);
+    }
+
+    fn end_call(&self) {
+        if let Some(&longest_ago) = self.heard.values().min() {
+            self.gauges.silent_since.store(longest_ago, Relaxed);
+        }
+    }
+}
+
 pub(crate) struct SourceOperator<R> {
     reader: R,
     job: Arc<Job>,
     phase: Phase,
-    split: u32,
+    reading: Reading,
     /// The next latency marker, with the time at which it is due, if there are markers.
     marker: Option<Marker>,
 }
@@ -31,7 +68,17 @@ impl<R> SourceOperator<R> {
         let marker =
             Marker { source: ctx.operator as u32, subtask: ctx.subtask as u16, sent_at: 0 };
         let marker = (!ctx.job.settings.markers.interval.is_zero()).then_some(marker);
-        Self { reader, job: Arc::clone(&ctx.job), phase: Phase::Readable, split: 0, marker }
+        let gauges = ctx.job.source_gauges(ctx.operator, ctx.subtask);
+        gauges.register(&ctx.built_in());
+        let reading = Reading {
+            gauges,
+            pending_records: Pending::default(),
+            pending_bytes: Pending::default(),
+            split: 0,
+            heard: HashMap::default(),
+            waited: 0,
+        };
+        Self { reader, job: Arc::clone(&ctx.job), phase: Phase::Readable, reading, marker }
     }
 
     fn send_marker_if_due<T: 'static>(&mut self, out: &mut Collector<T>) {
@@ -53,16 +100,19 @@ impl<R: SourceReader> Operator for SourceOperator<R> {
 
     fn resume(&mut self, limit: usize, out: &mut Collector<R::Out>) -> Result<Option<usize>> {
         if self.phase != Phase::Readable {
+            // The chain has drained, so from here on it is only input that is lacking.
+            self.reading.gauges.waiting.run(self.phase != Phase::Ended, out.turn().now());
             return Ok(None);
         }
+        self.reading.begin_call(out.turn().now());
         self.send_marker_if_due(out);
-        let mut output = SourceOutput::new(out, limit, self.split);
+        let mut output = SourceOutput::new(out, limit, &mut self.reading);
         let status = match self.job.is_stopping() {
             false => self.reader.read(&mut output),
             true => self.reader.drain(&mut output),
         };
-        let read;
-        (read, self.split) = output.finish();
+        let read = output.finish();
+        self.reading.end_call();
 
         self.phase = match status? {
             SourceStatus::More => Phase::Readable,
@@ -70,6 +120,7 @@ impl<R: SourceReader> Operator for SourceOperator<R> {
             SourceStatus::PendingFor(delay) => Phase::Pending(Some(delay)),
             SourceStatus::End => {
                 self.reader.close()?;
+                self.reading.gauges.end(out.turn().now());
                 // Ctrl-C also ends whatever feeds a pipe, so even a true end may be an early one.
                 if self.job.is_stopping() {
                     self.job.note_cut_short();

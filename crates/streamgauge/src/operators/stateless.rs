@@ -14,8 +14,7 @@ impl<T: 'static, U: 'static, F: Fn(T) -> U + 'static> Operator for Map<T, F> {
     type Out = U;
 
     fn process(&mut self, batch: Batch<T>, out: &mut Collector<U>) -> Result<()> {
-        let Batch { records, times, origin } = batch;
-        out.emit(Batch { records: records.into_iter().map(&*self.0).collect(), times, origin });
+        out.emit(batch.map(&*self.0));
         Ok(())
     }
 }

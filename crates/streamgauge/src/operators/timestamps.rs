@@ -7,8 +7,9 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::source_gauges::Lags;
 use crate::chain::{Batch, Collector, Control, Operator, Port, Turn, WatermarkMerge};
-use crate::{Result, Timestamp, WatermarkGenerator, Watermarks};
+use crate::{Result, RuntimeContext, Timestamp, WatermarkGenerator, Watermarks};
 
 /// How often silence is measured.
 const TICK: Duration = Duration::from_millis(100);
@@ -18,6 +19,8 @@ struct Split<G> {
     generator: G,
     /// How long it has been silent, or `None` if it has delivered since the last tick.
     quiet: Option<Duration>,
+    /// How many milliseconds old its last record was when it came, unless the split is idle.
+    lag: Option<i64>,
 }
 
 pub(crate) struct AssignTimestamps<T, F, G> {
@@ -28,20 +31,24 @@ pub(crate) struct AssignTimestamps<T, F, G> {
     /// Whether the splits are only our guess that there is one, which stands until told otherwise.
     assumed: bool,
     merge: WatermarkMerge,
+    /// Those of the source, if the records come straight from one.
+    lags: Option<Arc<Lags>>,
     last_tick: u64,
     ended: bool,
     input: PhantomData<fn(T)>,
 }
 
 impl<T: 'static, F, G: WatermarkGenerator> AssignTimestamps<T, F, G> {
-    pub(crate) fn new(time_of: Arc<F>, strategy: Watermarks<G>, now: u64) -> Self {
+    pub(crate) fn new(ctx: &RuntimeContext, time_of: Arc<F>, strategy: Watermarks<G>) -> Self {
+        let gauges = ctx.source.map(|source| ctx.job.source_gauges(source, ctx.subtask));
         let mut operator = Self {
             time_of,
             strategy,
             splits: Vec::new(),
             assumed: false,
             merge: WatermarkMerge::new(0),
-            last_tick: now,
+            lags: gauges.map(|gauges| gauges.add_assigner()),
+            last_tick: ctx.job.clocks.monotonic.now(),
             ended: false,
             input: PhantomData,
         };
@@ -56,7 +63,12 @@ impl<T: 'static, F, G: WatermarkGenerator> AssignTimestamps<T, F, G> {
             self.remove(0);
         }
         self.splits.iter().position(|split| split.id == id).unwrap_or_else(|| {
-            self.splits.push(Split { id, generator: (self.strategy.generator)(), quiet: None });
+            self.splits.push(Split {
+                id,
+                generator: (self.strategy.generator)(),
+                quiet: None,
+                lag: None,
+            });
             self.merge.add();
             self.splits.len() - 1
         })
@@ -71,6 +83,14 @@ impl<T: 'static, F, G: WatermarkGenerator> AssignTimestamps<T, F, G> {
         self.merge.announce(|control| out.emit_control(control));
     }
 
+    fn show_lags(&self) {
+        let Some(lags) = &self.lags else { return };
+        let worst = self.splits.iter().filter_map(|split| Some((split.lag?, split.id))).max();
+        lags.emit_lag.set(worst.map(|(lag, _)| lag));
+        lags.split.set(worst.map(|(_, split)| split.into()));
+        lags.watermark.set_time(self.merge.announced());
+    }
+
     fn tick(&mut self, elapsed: Duration) {
         for (index, split) in self.splits.iter_mut().enumerate() {
             let quiet = split.quiet.map_or(Duration::ZERO, |quiet| quiet + elapsed);
@@ -80,6 +100,7 @@ impl<T: 'static, F, G: WatermarkGenerator> AssignTimestamps<T, F, G> {
                 self.merge.advance(index, split.generator.watermark());
             }
             if self.strategy.idleness.is_some_and(|timeout| quiet >= timeout && !quiet.is_zero()) {
+                split.lag = None;
                 self.merge.set_active(index, false);
             }
         }
@@ -101,9 +122,11 @@ where
         batch.times.extend(batch.records.iter().map(|record| (self.time_of)(record).into()));
         let index = self.split(batch.origin.split);
         self.merge.set_active(index, true);
-        let others = self.merge.least_except(index);
+        let others = (0..self.splits.len()).filter(|&other| other != index);
+        let others = self.merge.least_of(others).unwrap_or(Timestamp::MAX);
         let split = &mut self.splits[index];
         split.quiet = None;
+        split.lag = batch.times.last().map(|&last| out.processing_time().millis_since(last));
 
         let mut cuts = Vec::new();
         let mut announced = self.merge.announced();
@@ -180,6 +203,7 @@ where
     }
 
     fn end_turn(&mut self, turn: &Turn) -> Result<()> {
+        self.show_lags();
         if self.strategy.minds_silence && !self.ended {
             let elapsed = Duration::from_nanos(turn.now() - self.last_tick);
             turn.wake_after(TICK.checked_sub(elapsed).unwrap_or(TICK));

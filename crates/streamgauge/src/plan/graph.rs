@@ -1,8 +1,8 @@
 //! Chains a plan's operators into tasks, and places the tasks on workers.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use super::{Chaining, Node, Plan, Role, Routing, ids};
+use super::{Chaining, Input, Node, Plan, Role, Routing, ids};
 use crate::settings::{MAX_PARALLELISM, MOST_SUBTASKS, Settings};
 
 const DEFAULT_GROUP: &str = "default";
@@ -12,7 +12,7 @@ const LONGEST_CHAIN: usize = 256;
 /// A plan that has been checked, with a place for every operator.
 pub(crate) struct Graph {
     pub(crate) operators: Vec<Placed>,
-    /// Each comes after the task that feeds it.
+    /// Each comes after the tasks that feed it.
     pub(crate) tasks: Vec<TaskPlan>,
     pub(crate) workers: usize,
 }
@@ -24,7 +24,30 @@ pub(crate) struct Placed {
     pub(crate) task: usize,
     /// Its index among the operators of its task.
     pub(crate) position: usize,
-    pub(crate) readers: Vec<usize>,
+    pub(crate) readers: Vec<Reader>,
+    /// The source whose subtask of the same index all its records come from, if there is one.
+    pub(crate) source: Option<usize>,
+    /// Whether timestamps are assigned here or anywhere before.
+    pub(crate) has_watermarks: bool,
+}
+
+/// One input of one operator.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Reader {
+    pub(crate) operator: usize,
+    pub(crate) input: usize,
+}
+
+impl Reader {
+    pub(crate) fn first_of(operator: usize) -> Self {
+        Self { operator, input: 0 }
+    }
+}
+
+pub(crate) struct Upstream {
+    pub(crate) task: usize,
+    /// Whether each subtask reads only its subtask of the same index.
+    pub(crate) one_to_one: bool,
 }
 
 /// A chain of operators. Its subtask `i` runs on worker `first_worker + i`.
@@ -34,14 +57,19 @@ pub(crate) struct TaskPlan {
     pub(crate) operators: Vec<usize>,
     pub(crate) parallelism: usize,
     pub(crate) first_worker: usize,
-    /// The task that feeds it.
-    pub(crate) upstream: Option<usize>,
-    /// Whether each subtask reads only the upstream subtask of the same index.
-    pub(crate) one_to_one: bool,
+    /// For each input of its head.
+    pub(crate) inputs: Vec<Upstream>,
+    /// The tasks whose records can reach it.
+    ancestors: BTreeSet<usize>,
     group: String,
 }
 
 impl TaskPlan {
+    /// Whether each subtask gets the records of one other, and of no more.
+    pub(crate) fn continues_its_input(&self) -> bool {
+        matches!(self.inputs[..], [Upstream { one_to_one: true, .. }])
+    }
+
     pub(crate) fn subtask_on(&self, worker: usize) -> Option<usize> {
         worker.checked_sub(self.first_worker).filter(|&subtask| subtask < self.parallelism)
     }
@@ -76,59 +104,88 @@ impl Graph {
 
     /// Whether records that leave `task` can reach `other`.
     pub(crate) fn feeds(&self, task: usize, other: usize) -> bool {
-        let upstream = |task: &usize| self.tasks[*task].upstream;
-        std::iter::successors(upstream(&other), upstream).any(|ancestor| ancestor == task)
+        self.tasks[other].ancestors.contains(&task)
+    }
+
+    pub(crate) fn input(&self, reader: Reader) -> &Input {
+        &self.operators[reader.operator].node.inputs[reader.input]
     }
 
     fn place(&mut self, node: Node, settings: &Settings) -> Result<(), String> {
         let (index, name) = (self.operators.len(), node.full_name());
-        let mut task = self.own_task(&node, settings)?;
-        let mut chained_to = None;
-        if let Some(input) = &node.input {
-            self.check_fork(input.node, input.outlet)?;
-            let before = &mut self.operators[input.node];
-            before.readers.push(index);
+        let task = self.own_task(&node, settings)?;
+        for (position, (input, upstream)) in node.inputs.iter().zip(&task.inputs).enumerate() {
+            self.check_edge(input, upstream, &task)?;
+            self.check_fork(input, &node)?;
+            self.operators[input.node].readers.push(Reader { operator: index, input: position });
+        }
+        let mut inputs = node.inputs.iter().map(|input| &self.operators[input.node]);
+        let has_watermarks = node.assigns_time || inputs.clone().any(|from| from.has_watermarks);
+        let before = inputs.next().filter(|_| task.continues_its_input());
+        let source = if node.inputs.is_empty() {
+            Some(index)
+        } else {
+            before.and_then(|before| before.source)
+        };
+        let may_chain = |before: &&Placed| {
             let upstream = &self.tasks[before.task];
-            let same_worker = task.one_to_one && task.group == upstream.group;
-            if input.routing == Routing::Forward && !task.one_to_one {
-                return Err(format!(
-                    "forward() needs the same parallelism on both sides, but {:?} has {} and \
-                     {name:?} has {}; use rebalance()",
-                    before.name, upstream.parallelism, task.parallelism
-                ));
-            }
-            if !same_worker && !input.wire.crosses_workers() {
-                let method = if task.one_to_one { "forward" } else { "rebalance" };
-                return Err(format!(
-                    "records of type {} must change workers between {:?} and {name:?}; call \
-                     .{method}() between the two, for which it must be Serialize and Deserialize",
-                    before.node.outlets[input.outlet].type_name, before.name
-                ));
-            }
-            let allowed = settings.chaining
+            settings.chaining
+                && upstream.group == task.group
                 && node.chaining == Chaining::Both
                 && before.node.chaining != Chaining::Neither
-                && upstream.operators.len() < LONGEST_CHAIN;
-            task.upstream = Some(before.task);
-            chained_to = task.upstream.filter(|_| same_worker && allowed);
-        }
-        let task = chained_to.unwrap_or_else(|| {
+                && upstream.operators.len() < LONGEST_CHAIN
+        };
+        let task = before.filter(may_chain).map(|before| before.task).unwrap_or_else(|| {
             self.tasks.push(task);
             self.tasks.len() - 1
         });
         let position = self.tasks[task].operators.len();
         self.tasks[task].operators.push(index);
         let (id, readers) = (String::new(), Vec::new());
-        self.operators.push(Placed { node, name, id, task, position, readers });
+        self.operators.push(Placed {
+            node,
+            name,
+            id,
+            task,
+            position,
+            readers,
+            source,
+            has_watermarks,
+        });
         Ok(())
     }
 
-    /// The task that `node` would head. Until a shuffle, it takes after the one before it.
+    fn check_edge(&self, input: &Input, upstream: &Upstream, to: &TaskPlan) -> Result<(), String> {
+        let (before, from, name) =
+            (&self.operators[input.node], &self.tasks[upstream.task], &to.name);
+        if input.routing == Routing::Forward && !upstream.one_to_one {
+            return Err(format!(
+                "forward() needs the same parallelism on both sides, but {:?} has {} and {name:?} \
+                 has {}; use rebalance()",
+                before.name, from.parallelism, to.parallelism
+            ));
+        }
+        let same_worker = upstream.one_to_one && to.group == from.group;
+        if !same_worker && !input.wire.crosses_workers() {
+            let method = if upstream.one_to_one { "forward" } else { "rebalance" };
+            return Err(format!(
+                "records of type {} must change workers between {:?} and {name:?}; call \
+                 .{method}() between the two, for which it must be Serialize and Deserialize",
+                before.node.outlets[input.outlet].type_name, before.name
+            ));
+        }
+        Ok(())
+    }
+
+    /// The task that `node` would head. Until a shuffle, it takes after the widest of its inputs.
     fn own_task(&self, node: &Node, settings: &Settings) -> Result<TaskPlan, String> {
-        let routing = node.input.as_ref().map(|input| input.routing);
-        let follows = matches!(routing, Some(Routing::Natural | Routing::Forward));
-        let before = node.input.as_ref().filter(|_| follows);
-        let before = before.map(|input| &self.tasks[self.operators[input.node].task]);
+        let task_of = |input: &Input| self.operators[input.node].task;
+        let follows = |input: &Input| matches!(input.routing, Routing::Natural | Routing::Forward);
+        let has = |routing| node.inputs.iter().any(|input| input.routing == routing);
+        let followed =
+            node.inputs.iter().filter(|input| follows(input) && !has(Routing::Rebalance));
+        let before =
+            followed.map(|input| &self.tasks[task_of(input)]).max_by_key(|task| task.parallelism);
         let serial = node.role == Role::Source { parallel: false };
         let usual = if serial { 1 } else { settings.parallelism };
         let parallelism = node.parallelism.or(before.map(|task| task.parallelism)).unwrap_or(usual);
@@ -142,7 +199,7 @@ impl Graph {
                 "{name:?} has parallelism {parallelism}, which is not from 1 to {MOST_SUBTASKS}"
             ));
         }
-        if routing == Some(Routing::Keyed) && parallelism > settings.key_groups.into() {
+        if has(Routing::Keyed) && parallelism > settings.key_groups.into() {
             return Err(format!(
                 "{name:?} has parallelism {parallelism} but only {} key groups; raise \
                  {MAX_PARALLELISM}",
@@ -150,23 +207,33 @@ impl Graph {
             ));
         }
         let group = node.slot_sharing_group.as_ref().or(before.map(|task| &task.group));
+        let upstream = |input: &Input| Upstream {
+            task: task_of(input),
+            one_to_one: follows(input) && self.tasks[task_of(input)].parallelism == parallelism,
+        };
+        let lineage = |task: usize| self.tasks[task].ancestors.iter().copied().chain([task]);
         Ok(TaskPlan {
             name,
             operators: Vec::new(),
             parallelism,
             first_worker: 0,
-            upstream: None,
-            one_to_one: before.is_some_and(|task| task.parallelism == parallelism),
+            inputs: node.inputs.iter().map(upstream).collect(),
+            ancestors: node.inputs.iter().map(task_of).flat_map(lineage).collect(),
             group: group.map_or(DEFAULT_GROUP, String::as_str).into(),
         })
     }
 
     /// Only `side_output` can give a stream twice without `Clone`.
-    fn check_fork(&self, node: usize, outlet: usize) -> Result<(), String> {
-        let Placed { node, name, readers, .. } = &self.operators[node];
-        let mut inputs = readers.iter().filter_map(|&at| self.operators[at].node.input.as_ref());
-        if !node.outlets[outlet].forks && inputs.any(|input| input.outlet == outlet) {
-            let tag = node.outlets[outlet].tag.unwrap_or_default();
+    fn check_fork(&self, input: &Input, reader: &Node) -> Result<(), String> {
+        let Placed { node, name, readers, .. } = &self.operators[input.node];
+        let outlet_of = |earlier: &Reader| {
+            // The operator that is being placed is not among them yet.
+            let node = self.operators.get(earlier.operator).map_or(reader, |placed| &placed.node);
+            node.inputs[earlier.input].outlet
+        };
+        let outlet = &node.outlets[input.outlet];
+        if !outlet.forks && readers.iter().any(|earlier| outlet_of(earlier) == input.outlet) {
+            let tag = outlet.tag.unwrap_or_default();
             return Err(format!(
                 "the side output {tag:?} of {name:?} is read twice; take it once and clone it"
             ));
@@ -177,8 +244,9 @@ impl Graph {
     /// Flink's name for a chain: `A -> B`, or `A -> (B, C -> D)` where it branches.
     fn chain_name(&self, operator: usize) -> String {
         let Placed { name, task, readers, .. } = &self.operators[operator];
-        let chained = readers.iter().filter(|&&reader| self.operators[reader].task == *task);
-        match &chained.map(|&reader| self.chain_name(reader)).collect::<Vec<_>>()[..] {
+        let readers = readers.iter().map(|reader| reader.operator);
+        let chained = readers.filter(|&reader| self.operators[reader].task == *task);
+        match &chained.map(|reader| self.chain_name(reader)).collect::<Vec<_>>()[..] {
             [] => name.clone(),
             [next] => format!("{name} -> {next}"),
             branches => format!("{name} -> ({})", branches.join(", ")),

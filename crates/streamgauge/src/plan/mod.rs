@@ -5,17 +5,17 @@
 mod graph;
 mod ids;
 
-use std::any::{TypeId, type_name};
+use std::any::{Any, TypeId, type_name};
 use std::rc::Rc;
 use std::sync::Arc;
 
-pub(crate) use graph::{Graph, Placed};
+pub(crate) use graph::{Graph, Placed, Reader};
 
-use crate::chain::{AnyLink, Collector, Fork, Operator, OperatorMetrics, Port, Stage, Turn};
+use crate::chain::{AnyLink, Batch, Collector, Fork, Operator, OperatorMetrics, Port, Stage, Turn};
 use crate::runtime::Wire;
 use crate::{OnError, Result, RuntimeContext};
 
-/// The operators in the order they were added, so each comes after its input.
+/// The operators in the order they were added, so each comes after its inputs.
 #[derive(Default)]
 pub(crate) struct Plan {
     pub(crate) nodes: Vec<Node>,
@@ -50,7 +50,9 @@ pub(crate) struct Node {
     pub(crate) slot_sharing_group: Option<String>,
     pub(crate) chaining: Chaining,
     pub(crate) on_error: OnError,
-    pub(crate) input: Option<Input>,
+    pub(crate) assigns_time: bool,
+    /// Each stream of a union is one.
+    pub(crate) inputs: Vec<Input>,
     /// The main output, and then the side outputs that are read.
     pub(crate) outlets: Vec<Outlet>,
     pub(crate) open: Box<Open>,
@@ -60,11 +62,11 @@ impl Node {
     pub(crate) fn new<O: Operator>(
         role: Role,
         name: &str,
-        input: Option<Input>,
+        inputs: Vec<Input>,
         open: impl Fn(RuntimeContext) -> Result<O> + Send + Sync + 'static,
     ) -> Self {
         let open = move |ctx: RuntimeContext, position: usize, out: Box<dyn Port>| {
-            let out = (out as Box<dyn std::any::Any>).downcast::<Collector<O::Out>>();
+            let out = (out as Box<dyn Any>).downcast::<Collector<O::Out>>();
             let out = *out.expect("the main outlet has the operator's type");
             Ok(AnyLink::new(Stage::new(open(ctx)?, position, out)))
         };
@@ -76,7 +78,8 @@ impl Node {
             slot_sharing_group: None,
             chaining: Chaining::Both,
             on_error: OnError::Fail,
-            input,
+            assigns_time: false,
+            inputs,
             outlets: vec![Outlet::new::<O::Out>(None)],
             open: Box::new(open),
         }
@@ -99,6 +102,20 @@ pub(crate) enum Routing {
     Forward,
     Rebalance,
     Keyed,
+    Broadcast,
+}
+
+/// Gives a batch of an input's type to the operator that reads the input.
+pub(crate) type Feed = dyn Fn(Box<dyn Any>, &mut AnyLink) + Send + Sync;
+
+/// For an operator that takes each record as `wrap` makes it, as one with two inputs does.
+pub(crate) fn feed<T: 'static, In: 'static>(
+    wrap: impl Fn(T) -> In + Send + Sync + 'static,
+) -> Arc<Feed> {
+    Arc::new(move |batch, link| {
+        let batch = batch.downcast::<Batch<T>>().expect("an input's batches have its type");
+        link.push_batch(batch.map(&wrap));
+    })
 }
 
 #[derive(Clone)]
@@ -107,6 +124,8 @@ pub(crate) struct Input {
     pub(crate) outlet: usize,
     pub(crate) routing: Routing,
     pub(crate) wire: Arc<dyn Wire>,
+    /// An input that is chained has no need of it.
+    pub(crate) feed: Arc<Feed>,
 }
 
 type MakePort = dyn Fn(Vec<AnyLink>, OperatorMetrics, Rc<Turn>) -> Box<dyn Port> + Send + Sync;

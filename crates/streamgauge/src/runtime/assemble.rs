@@ -2,21 +2,21 @@
 
 use std::collections::HashMap;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use streamgauge_metrics::accumulators::LocalAccumulators;
 
-use super::exchange::Inlet;
+use super::exchange::{Gate, Inlet};
 use super::task::Subtask;
 use crate::chain::{AnyLink, OperatorMetrics, Run};
+use crate::plan::Reader;
 use crate::{Result, RuntimeContext};
 
 /// The ends of the exchanges around a subtask.
 #[derive(Default)]
 pub(super) struct Assembly {
-    pub(super) inlet: Option<Inlet>,
-    /// By the operator that they lead to.
-    pub(super) writers: HashMap<usize, AnyLink>,
+    pub(super) inlets: Vec<Inlet>,
+    /// By the input that they lead to.
+    pub(super) writers: HashMap<Reader, AnyLink>,
 }
 
 impl Assembly {
@@ -36,14 +36,11 @@ impl Assembly {
             turn.enter(operator.position);
             let group = subtask.metrics.operator_group(operator);
             let markers = subtask.metrics.marker_observer(deployment, index, subtask.index);
-            let metrics = OperatorMetrics::register(&group.built_in(), markers);
+            let metrics = OperatorMetrics::register(group.built_in(), markers);
 
             let mut port = |outlet: usize| {
-                let reads_outlet = |reader: &&usize| {
-                    let input = graph.operators[**reader].node.input.as_ref();
-                    input.is_some_and(|input| input.outlet == outlet)
-                };
-                let readers = operator.readers.iter().filter(reads_outlet);
+                let readers = operator.readers.iter();
+                let readers = readers.filter(|&&reader| graph.input(reader).outlet == outlet);
                 let readers = readers.filter_map(|reader| links.remove(reader)).collect();
                 (operator.node.outlets[outlet].make_port)(readers, metrics.clone(), Rc::clone(turn))
             };
@@ -54,27 +51,18 @@ impl Assembly {
                 }
             }
 
-            let local = job.registry.accumulators().local(&operator.name, index, subtask.index);
-            accumulators.push(local.clone());
-            let ctx = RuntimeContext {
-                job: Arc::clone(job),
-                on_error: operator.node.on_error,
-                operator: index,
-                operator_name: operator.name.clone(),
-                task_name: task.name.clone(),
-                subtask: subtask.index,
-                parallelism: task.parallelism,
-                group,
-                accumulators: local,
-                waker: subtask.waker(),
-            };
-            links.insert(index, (operator.node.open)(ctx, operator.position, out)?);
+            let ctx =
+                RuntimeContext::new(job, graph, (index, subtask.index), group, subtask.waker());
+            accumulators.push(ctx.accumulators.clone());
+            let stage = (operator.node.open)(ctx, operator.position, out)?;
+            links.insert(Reader::first_of(index), stage);
         }
         turn.tick();
-        let head = links.remove(&task.operators[0]).expect("the head was opened last");
-        Ok(match self.inlet {
-            Some(inlet) => inlet(head),
-            None => head.typed::<()>(),
+        let head = links.remove(&Reader::first_of(task.operators[0]));
+        let head = head.expect("the head was opened last");
+        Ok(match self.inlets.is_empty() {
+            true => head.typed::<()>(),
+            false => Box::new(Gate::new(self.inlets, head, subtask)),
         })
     }
 }

@@ -14,6 +14,7 @@ use super::worker::{self, Deployment};
 use super::{Job, metrics};
 use crate::plan::{Graph, Plan};
 use crate::settings::Settings;
+use crate::time::Clocks;
 use crate::{JobError, Parameters};
 
 /// All that a job is started from.
@@ -41,7 +42,14 @@ impl Execution {
         let settings = Settings::read(&config)?;
         let graph = Graph::new(plan, &settings).map_err(JobError::Plan)?;
         let reporters = Reporters::plan(&config, from_code);
-        let job = Arc::new(Job::new(name.into(), &graph, config, settings, parameters));
+        let job = Arc::new(Job::new(
+            name.into(),
+            &graph,
+            config,
+            settings,
+            parameters,
+            Clocks::default(),
+        ));
         let deployment = Deployment::new(Arc::clone(&job), graph);
 
         let refused = |error: std::io::Error| JobError::System(error.into());

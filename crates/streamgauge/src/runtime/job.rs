@@ -1,5 +1,6 @@
 //! What the threads of one job share: how far it has come, and whether it should go on.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
 use std::task::Waker;
@@ -7,10 +8,13 @@ use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
-use streamgauge_metrics::{Config, Registry};
+use streamgauge_metrics::{Config, Registry, Scope};
 
+use crate::chain::{TaskTimes, Turn};
+use crate::operators::SourceGauges;
 use crate::plan::Graph;
 use crate::settings::Settings;
+use crate::time::Clocks;
 use crate::{Error, JobState, Parameters};
 
 /// How long a cancelled job waits for a worker that is stuck in a user's function.
@@ -29,8 +33,11 @@ pub(crate) struct Job {
     pub(crate) config: Config,
     pub(crate) settings: Settings,
     pub(crate) parameters: Parameters,
+    pub(crate) clocks: Clocks,
+    /// By the source's index among the operators, and its subtask.
+    source_gauges: Mutex<HashMap<(usize, usize), Arc<SourceGauges>>>,
     pub(super) stopping: Arc<AtomicBool>,
-    pub(super) cancelled: Arc<AtomicBool>,
+    cancelled: Arc<AtomicBool>,
     cut_short: AtomicBool,
     sinks: usize,
     started: Instant,
@@ -64,21 +71,24 @@ impl Progress {
 }
 
 impl Job {
-    pub(super) fn new(
+    pub(crate) fn new(
         name: String,
         graph: &Graph,
         config: Config,
         settings: Settings,
         parameters: Parameters,
+        clocks: Clocks,
     ) -> Self {
         let started = Instant::now();
         Self {
             name,
             id: format!("{:032x}", fastrand::Rng::new().u128(..)),
-            registry: Registry::new(Default::default(), settings.series_limit),
+            registry: Registry::new(clocks.monotonic.clone(), settings.series_limit),
             config,
             settings,
             parameters,
+            clocks,
+            source_gauges: Mutex::default(),
             stopping: Arc::default(),
             cancelled: Arc::default(),
             cut_short: AtomicBool::new(false),
@@ -95,6 +105,20 @@ impl Job {
             }),
             changed: Condvar::new(),
         }
+    }
+
+    /// For the subtask whose time goes to `times`.
+    pub(crate) fn new_turn(&self, times: Arc<TaskTimes>) -> Turn {
+        let (cancelled, clocks) = (Arc::clone(&self.cancelled), self.clocks.clone());
+        Turn::new(times, cancelled, clocks, self.settings.record_latency)
+    }
+
+    pub(crate) fn task_scope(&self, id: &str, name: &str, subtask: usize) -> Scope {
+        self.settings.process_scope().job(&self.id, &self.name).task(id, name, subtask, 0)
+    }
+
+    pub(crate) fn source_gauges(&self, source: usize, subtask: usize) -> Arc<SourceGauges> {
+        Arc::clone(self.source_gauges.lock().entry((source, subtask)).or_default())
     }
 
     /// The state, and how long the job has been in it.

@@ -13,6 +13,6 @@ mod signals;
 mod task;
 mod worker;
 
-pub(crate) use exchange::{Wire, keyed_wire, local_wire, serde_wire};
+pub(crate) use exchange::{Wire, broadcast_wire, keyed_wire, local_wire, serde_wire};
 pub(crate) use execution::{Execution, Launch};
 pub(crate) use job::{Failure, Job};

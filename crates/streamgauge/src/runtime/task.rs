@@ -40,7 +40,7 @@ impl Subtask {
         activator: SyncActivator,
     ) -> Self {
         let times = Arc::clone(&deployment.times[task][index]);
-        let turn = Rc::new(Turn::new(Arc::clone(&times), Arc::clone(&deployment.job.cancelled)));
+        let turn = Rc::new(deployment.job.new_turn(Arc::clone(&times)));
         let bell = Bell { rung: false.into(), activator, thread: std::thread::current(), times };
         let metrics = TaskMetrics::register(deployment, task, index, &turn);
         Self { deployment: Arc::clone(deployment), task, index, turn, metrics, bell: bell.into() }

@@ -14,7 +14,7 @@ use super::task::{Subtask, Task};
 use super::{Failure, Job};
 use crate::Error;
 use crate::chain::TaskTimes;
-use crate::plan::Graph;
+use crate::plan::{Graph, Reader};
 
 /// What every worker builds its part of a job from.
 pub(crate) struct Deployment {
@@ -88,17 +88,22 @@ fn build(scope: Scope<'_, ()>, deployment: &Arc<Deployment>) {
     };
     for (index, task) in graph.tasks.iter().enumerate() {
         let head = graph.head(index);
-        let (Some(upstream), Some(input)) = (task.upstream, &head.node.input) else { continue };
-        let (writer, inlet) = input.wire.connect(&Edge {
-            worker,
-            from: side(upstream),
-            to: side(index),
-            target_id: &head.id,
-            one_to_one: task.one_to_one,
-            key_groups: deployment.job.settings.key_groups,
-        });
-        assemblies[upstream].writers.extend(writer.map(|writer| (task.operators[0], writer)));
-        assemblies[index].inlet = inlet;
+        for (position, (upstream, input)) in task.inputs.iter().zip(&head.node.inputs).enumerate() {
+            let (writer, inlet) = input.wire.connect(&Edge {
+                worker,
+                from: side(upstream.task),
+                to: side(index),
+                target_id: &head.id,
+                one_to_one: upstream.one_to_one,
+                keeps_splits: task.continues_its_input(),
+                has_watermarks: graph.operators[input.node].has_watermarks,
+                feed: &input.feed,
+                key_groups: deployment.job.settings.key_groups,
+            });
+            let reader = Reader { operator: task.operators[0], input: position };
+            assemblies[upstream.task].writers.extend(writer.map(|writer| (reader, writer)));
+            assemblies[index].inlets.extend(inlet);
+        }
     }
 
     for ((builder, subtask), assembly) in builders.into_iter().zip(subtasks).zip(assemblies) {

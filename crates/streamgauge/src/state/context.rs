@@ -52,7 +52,7 @@ impl<'a, K> KeyedContext<'a, K> {
 
     /// The system's time.
     pub fn processing_time(&self) -> Timestamp {
-        Timestamp::now()
+        self.store.clocks.processing_time()
     }
 
     /// Calls `on_timer` for this key once the watermark reaches `time`.

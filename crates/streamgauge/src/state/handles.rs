@@ -2,24 +2,22 @@
 
 use std::borrow::Borrow;
 use std::hash::Hash;
-use std::marker::PhantomData;
 
 use foldhash::HashMap;
 
+use super::token::Token;
+use super::ttl::{LastUse, ListUsage, MapUsage};
 use super::{KeyedContext, Store};
-use crate::{Data, Key, Result};
+use crate::{Data, Key, Result, Ttl};
 
 /// One value per key.
-pub struct ValueState<T> {
-    column: usize,
-    value: PhantomData<*const T>,
-}
+pub struct ValueState<T>(Token<T, LastUse>);
 
 /// A list per key.
-pub struct ListState<T>(ValueState<Vec<T>>);
+pub struct ListState<T>(Token<Vec<T>, ListUsage>);
 
 /// A map per key. Its entries have no set order.
-pub struct MapState<M, V>(ValueState<HashMap<M, V>>);
+pub struct MapState<M, V>(Token<HashMap<M, V>, MapUsage<M>>);
 
 macro_rules! copy {
     ($($handle:ident<$($param:ident),*>),*) => {$(
@@ -35,14 +33,20 @@ macro_rules! copy {
 copy!(ValueState<T>, ListState<T>, MapState<M, V>);
 
 impl<T: Data> ValueState<T> {
-    pub(crate) fn open(store: &mut Store, name: &str) -> Result<Self> {
-        Ok(Self { column: store.column::<T>(name)?, value: PhantomData })
+    pub(crate) fn open(store: &mut Store, name: &str, ttl: Option<Ttl>) -> Result<Self> {
+        Token::open(store, name, ttl).map(Self)
+    }
+
+    /// For a state without a time-to-live whose functions are long; see [`Store::warm`].
+    pub(crate) fn warm_with(self, store: &mut Store, look: impl Fn(&T) -> usize + 'static) -> Self {
+        self.0.warm_with(store, look);
+        self
     }
 
     /// The current key's value.
     #[inline]
     pub fn get<'c, K>(self, ctx: &'c KeyedContext<'_, K>) -> Option<&'c T> {
-        ctx.store.get(self.column, ctx.slot)
+        self.0.read(ctx.store, ctx.slot, LastUse::touch)
     }
 
     /// A copy of it, which leaves `ctx` free for other states.
@@ -57,7 +61,7 @@ impl<T: Data> ValueState<T> {
     /// The value, to change in place.
     #[inline]
     pub fn get_mut<'c, K>(self, ctx: &'c mut KeyedContext<'_, K>) -> Option<&'c mut T> {
-        ctx.store.get_mut(self.column, ctx.slot)
+        self.0.change(ctx.store, ctx.slot, |used, now| used.touch(now))
     }
 
     /// The value, to change in place, after storing `make()` if there was none.
@@ -67,7 +71,7 @@ impl<T: Data> ValueState<T> {
         ctx: &'c mut KeyedContext<'_, K>,
         make: impl FnOnce() -> T,
     ) -> &'c mut T {
-        ctx.store.or_insert_with(self.column, ctx.slot, make)
+        self.0.write(ctx.store, ctx.slot, make, |used, now| used.touch(now))
     }
 
     /// The value, to change in place, after storing the default if there was none.
@@ -82,13 +86,13 @@ impl<T: Data> ValueState<T> {
     /// Stores a value.
     #[inline]
     pub fn set<K>(self, ctx: &mut KeyedContext<'_, K>, value: T) {
-        ctx.store.replace(self.column, ctx.slot, Some(value));
+        self.0.set(ctx.store, ctx.slot, value, |used, now| used.touch(now));
     }
 
     /// Removes the value and returns it.
     #[inline]
     pub fn take<K>(self, ctx: &mut KeyedContext<'_, K>) -> Option<T> {
-        ctx.store.replace(self.column, ctx.slot, None)
+        self.0.take(ctx.store, ctx.slot)
     }
 
     /// Removes the value. A key without state or timers takes no memory.
@@ -99,39 +103,43 @@ impl<T: Data> ValueState<T> {
 }
 
 impl<T: Data> ListState<T> {
-    pub(crate) fn open(store: &mut Store, name: &str) -> Result<Self> {
-        ValueState::open(store, name).map(Self)
+    pub(crate) fn open(store: &mut Store, name: &str, ttl: Option<Ttl>) -> Result<Self> {
+        Token::open(store, name, ttl).map(Self)
     }
 
     /// The current key's items, in the order they were added.
     pub fn get<'c, K>(self, ctx: &'c KeyedContext<'_, K>) -> &'c [T] {
-        self.0.get(ctx).map_or(&[], Vec::as_slice)
+        let items = self.0.read(ctx.store, ctx.slot, |usage, now| usage.read.touch(now));
+        items.map_or(&[], Vec::as_slice)
     }
 
     /// Appends an item.
     pub fn push<K>(self, ctx: &mut KeyedContext<'_, K>, item: T) {
-        self.0.or_default(ctx).push(item);
+        let written = |usage: &mut ListUsage, now| usage.written.push_back(now);
+        self.0.write(ctx.store, ctx.slot, Vec::new, written).push(item);
     }
 
     /// Replaces the items.
     pub fn set<K>(self, ctx: &mut KeyedContext<'_, K>, items: Vec<T>) {
-        if items.is_empty() { self.clear(ctx) } else { self.0.set(ctx, items) }
+        let count = items.len();
+        let written = |usage: &mut ListUsage, now| usage.written = vec![now; count].into();
+        if count == 0 { self.clear(ctx) } else { self.0.set(ctx.store, ctx.slot, items, written) }
     }
 
     /// Removes the items and returns them.
     pub fn take<K>(self, ctx: &mut KeyedContext<'_, K>) -> Vec<T> {
-        self.0.take(ctx).unwrap_or_default()
+        self.0.take(ctx.store, ctx.slot).unwrap_or_default()
     }
 
     /// Removes the items.
     pub fn clear<K>(self, ctx: &mut KeyedContext<'_, K>) {
-        self.0.clear(ctx);
+        self.0.take(ctx.store, ctx.slot);
     }
 }
 
 impl<M: Key, V: Data> MapState<M, V> {
-    pub(crate) fn open(store: &mut Store, name: &str) -> Result<Self> {
-        ValueState::open(store, name).map(Self)
+    pub(crate) fn open(store: &mut Store, name: &str, ttl: Option<Ttl>) -> Result<Self> {
+        Token::open(store, name, ttl).map(Self)
     }
 
     /// The value of `entry` in the current key's map.
@@ -140,7 +148,7 @@ impl<M: Key, V: Data> MapState<M, V> {
         M: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        self.0.get(ctx)?.get(entry)
+        self.0.read(ctx.store, ctx.slot, |usage, now| usage.read(entry, now))?.get(entry)
     }
 
     /// The value of `entry`, to change in place, after storing the default if there was none.
@@ -148,12 +156,16 @@ impl<M: Key, V: Data> MapState<M, V> {
     where
         V: Default,
     {
-        self.0.or_default(ctx).entry(entry).or_default()
+        self.written(ctx, &entry).entry(entry).or_default()
     }
 
     /// Stores a value, and returns the one that it replaces.
     pub fn insert<K>(self, ctx: &mut KeyedContext<'_, K>, entry: M, value: V) -> Option<V> {
-        self.0.or_default(ctx).insert(entry, value)
+        self.written(ctx, &entry).insert(entry, value)
+    }
+
+    fn written<'c, K>(self, ctx: &'c mut KeyedContext<'_, K>, entry: &M) -> &'c mut HashMap<M, V> {
+        self.0.write(ctx.store, ctx.slot, HashMap::default, |usage, now| usage.write(entry, now))
     }
 
     /// Removes an entry, and returns its value.
@@ -162,7 +174,7 @@ impl<M: Key, V: Data> MapState<M, V> {
         M: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        let map = self.0.get_mut(ctx)?;
+        let map = self.0.change(ctx.store, ctx.slot, |usage, _| usage.remove(entry))?;
         let value = map.remove(entry);
         if map.is_empty() {
             self.clear(ctx);
@@ -172,21 +184,21 @@ impl<M: Key, V: Data> MapState<M, V> {
 
     /// The entries and their values.
     pub fn iter<'c, K>(self, ctx: &'c KeyedContext<'_, K>) -> impl Iterator<Item = (&'c M, &'c V)> {
-        self.0.get(ctx).into_iter().flatten()
+        self.0.read(ctx.store, ctx.slot, MapUsage::read_all).into_iter().flatten()
     }
 
     /// How many entries there are.
     pub fn len<K>(self, ctx: &KeyedContext<'_, K>) -> usize {
-        self.0.get(ctx).map_or(0, HashMap::len)
+        self.0.read(ctx.store, ctx.slot, |_, _| {}).map_or(0, HashMap::len)
     }
 
     /// Whether there are none.
     pub fn is_empty<K>(self, ctx: &KeyedContext<'_, K>) -> bool {
-        self.0.get(ctx).is_none()
+        self.len(ctx) == 0
     }
 
     /// Removes all entries.
     pub fn clear<K>(self, ctx: &mut KeyedContext<'_, K>) {
-        self.0.clear(ctx);
+        self.0.take(ctx.store, ctx.slot);
     }
 }

@@ -3,27 +3,21 @@
 use std::borrow::Cow;
 use std::hash::Hash;
 use std::marker::PhantomData;
+use std::slice::from_ref;
+use std::sync::Arc;
 
+use either::Either;
 use serde::Serialize;
 
 use super::key_group::group_of;
 use super::{KeyTable, Slot};
-use crate::{Key, Result, Timestamp};
+use crate::{Key, Result};
 
 /// Each method appends one result per record.
 pub(crate) trait Keying<K, T>: Send + Sync {
     fn groups(&self, records: &[T], key_groups: u16, groups: &mut Vec<u16>) -> Result<()>;
 
     fn slots(&self, records: &[T], table: &mut KeyTable<K>, slots: &mut Vec<Slot>) -> Result<()>;
-
-    /// The slot of each record's key in the window that ends at its entry in `windows`.
-    fn window_slots(
-        &self,
-        records: &[T],
-        windows: &[Timestamp],
-        table: &mut KeyTable<K, Timestamp>,
-        slots: &mut Vec<Slot>,
-    ) -> Result<()>;
 }
 
 /// Selects a key that is either made or borrowed. A borrowed one is copied only to be stored.
@@ -35,24 +29,6 @@ impl<F, Q: ToOwned<Owned: Key> + Hash + Eq + Serialize + ?Sized> Selector<F, Q> 
         F: Fn(&T) -> Cow<'_, Q>,
     {
         Self(select, PhantomData)
-    }
-
-    /// Looking all keys up before any is used lets the processor overlap their cache misses.
-    fn resolve<'a, T: 'a, N: Hash + Eq + Copy>(
-        &self,
-        records: impl Iterator<Item = (&'a T, N)>,
-        table: &mut KeyTable<Q::Owned, N>,
-        slots: &mut Vec<Slot>,
-    ) -> Result<()>
-    where
-        F: Fn(&T) -> Cow<'_, Q>,
-    {
-        let key_groups = table.groups();
-        for (record, namespace) in records {
-            let key = self.0(record);
-            slots.push(table.slot(group_of(&*key, key_groups)?, key, namespace));
-        }
-        Ok(())
     }
 }
 
@@ -68,22 +44,48 @@ where
         Ok(())
     }
 
+    /// Looking all keys up before any is used lets the processor overlap their cache misses.
     fn slots(
         &self,
         records: &[T],
         table: &mut KeyTable<Q::Owned>,
         slots: &mut Vec<Slot>,
     ) -> Result<()> {
-        self.resolve(records.iter().map(|record| (record, ())), table, slots)
+        for record in records {
+            slots.push(table.slot_of(self.0(record))?);
+        }
+        Ok(())
+    }
+}
+
+/// The keys of an operator with two inputs.
+pub(crate) struct BothKeys<K, A, B>(
+    pub(crate) Arc<dyn Keying<K, A>>,
+    pub(crate) Arc<dyn Keying<K, B>>,
+);
+
+impl<K, A, B> Keying<K, Either<A, B>> for BothKeys<K, A, B> {
+    fn groups(
+        &self,
+        records: &[Either<A, B>],
+        key_groups: u16,
+        groups: &mut Vec<u16>,
+    ) -> Result<()> {
+        records.iter().try_for_each(|record| match record {
+            Either::Left(record) => self.0.groups(from_ref(record), key_groups, groups),
+            Either::Right(record) => self.1.groups(from_ref(record), key_groups, groups),
+        })
     }
 
-    fn window_slots(
+    fn slots(
         &self,
-        records: &[T],
-        windows: &[Timestamp],
-        table: &mut KeyTable<Q::Owned, Timestamp>,
+        records: &[Either<A, B>],
+        table: &mut KeyTable<K>,
         slots: &mut Vec<Slot>,
     ) -> Result<()> {
-        self.resolve(records.iter().zip(windows.iter().copied()), table, slots)
+        records.iter().try_for_each(|record| match record {
+            Either::Left(record) => self.0.slots(from_ref(record), table, slots),
+            Either::Right(record) => self.1.slots(from_ref(record), table, slots),
+        })
     }
 }

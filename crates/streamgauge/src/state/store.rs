@@ -4,21 +4,48 @@
 //! use, not all that were ever seen.
 
 use std::any::{Any, type_name};
-use std::collections::BTreeSet;
 use std::hash::Hash;
 
-use super::{Column, KeyTable, Slot, TimeDomain};
-use crate::{Result, Timestamp};
+use super::timers::Timers;
+use super::{Column, KeyTable, Slot, TimeDomain, Timer};
+use crate::chain::Parked;
+use crate::time::Clocks;
+use crate::{Result, Timestamp, Ttl};
 
 pub(crate) struct Store {
     key_groups: u16,
     names: Vec<String>,
     /// Each is a `Column<Option<T>>`.
     columns: Vec<Box<dyn Any>>,
+    warmers: Vec<Warmer>,
     uses: Uses,
     /// Indexed by [`TimeDomain`].
-    timers: [BTreeSet<(Timestamp, Slot)>; 2],
+    timers: [Timers; 2],
+    lifetimes: Vec<(Lifetime, Timers)>,
+    pub(super) clocks: Clocks,
+    /// How far timers have been let fire, in event time and in processing time.
     pub(crate) watermark: Timestamp,
+    pub(crate) processing_time: Timestamp,
+    /// When one of those two last moved with no timer due, by the monotonic clock.
+    pub(crate) released_at: u64,
+    /// Windows that end later than this fire only because the input has ended early.
+    pub(crate) complete_until: Timestamp,
+    /// The processing time by which state has been let expire.
+    pub(crate) expired_until: Timestamp,
+    /// The processing time and the origin of the step at hand.
+    pub(crate) now: Timestamp,
+    pub(crate) origin: Parked,
+}
+
+type Warmer = Box<dyn Fn(&Store, &[Slot])>;
+
+/// A state that has a time-to-live.
+#[derive(Clone, Copy)]
+pub(super) struct Lifetime {
+    pub(super) ttl: Ttl,
+    pub(super) column: usize,
+    /// Handles its timer for a slot, given its index among the lifetimes.
+    pub(super) expire: fn(&mut Store, u32, Slot),
 }
 
 /// How many states and timers each slot has.
@@ -44,29 +71,86 @@ impl Uses {
 const FOREIGN: &str = "a state handle works only in the function that opened it";
 
 impl Store {
-    pub(crate) fn new(key_groups: u16) -> Self {
+    pub(crate) fn new(key_groups: u16, clocks: Clocks) -> Self {
         Self {
             key_groups,
             names: Vec::new(),
             columns: Vec::new(),
+            warmers: Vec::new(),
             uses: Uses { counts: Column::new(key_groups), emptied: Vec::new() },
-            timers: Default::default(),
+            timers: [(); 2].map(|()| Timers::new(key_groups)),
+            lifetimes: Vec::new(),
+            clocks,
             watermark: Timestamp::MIN,
+            processing_time: Timestamp::MIN,
+            released_at: 0,
+            complete_until: Timestamp::MAX,
+            expired_until: Timestamp::MIN,
+            now: Timestamp::MIN,
+            origin: Parked::default(),
         }
     }
 
     /// The index of the column `name`, which is added if it is new.
     pub(super) fn column<T: 'static>(&mut self, name: &str) -> Result<usize> {
-        let index = self.names.iter().position(|known| known == name).unwrap_or_else(|| {
+        if !self.names.iter().any(|known| known == name) {
             self.names.push(name.into());
             self.columns.push(Box::new(Column::<Option<T>>::new(self.key_groups)));
-            self.columns.len() - 1
-        });
-        if !self.columns[index].is::<Column<Option<T>>>() {
-            let wanted = type_name::<T>();
-            return Err(format!("the state {name:?} exists with a type other than {wanted}").into());
         }
-        Ok(index)
+        self.find_column::<T>(name).ok_or_else(|| {
+            format!("the state {name:?} exists with a type other than {}", type_name::<T>()).into()
+        })
+    }
+
+    pub(super) fn find_column<T: 'static>(&self, name: &str) -> Option<usize> {
+        let index = self.names.iter().position(|known| known == name)?;
+        self.columns[index].is::<Column<Option<T>>>().then_some(index)
+    }
+
+    /// Has [`warm`](Self::warm) read what `look` does of a column's values.
+    pub(super) fn warm_with<T: 'static>(
+        &mut self,
+        column: usize,
+        look: impl Fn(&T) -> usize + 'static,
+    ) {
+        self.warmers.push(Box::new(move |store, slots| {
+            let column: &Column<Option<T>> = store.columns[column].downcast_ref().expect(FOREIGN);
+            column.warm(slots, |value| value.as_ref().map_or(0, &look));
+        }));
+    }
+
+    /// Prepares for calls for these slots.
+    pub(crate) fn warm(&self, slots: &[Slot]) {
+        self.warmers.iter().for_each(|warm| warm(self, slots));
+    }
+
+    /// Lists the slots of up to `limit` timers that are to fire next, and prepares for that.
+    pub(crate) fn warm_due(&self, limit: usize, slots: &mut Vec<Slot>) {
+        slots.clear();
+        for (timers, now) in self.timers.iter().zip([self.watermark, self.processing_time]) {
+            timers.warm_due(now, limit - slots.len(), slots);
+        }
+        self.uses.counts.warm(slots, |&count| count as usize);
+        self.warm(slots);
+    }
+
+    /// The index of a column's lifetime, which is added if it is new.
+    pub(super) fn lifetime(&mut self, lifetime: Lifetime) -> Result<u32> {
+        let known = self.lifetimes.iter().position(|(known, _)| known.column == lifetime.column);
+        let index = known.unwrap_or_else(|| {
+            self.lifetimes.push((lifetime, Timers::new(self.key_groups)));
+            self.lifetimes.len() - 1
+        });
+        if self.lifetimes[index].0.ttl != lifetime.ttl {
+            let name = &self.names[lifetime.column];
+            return Err(format!("the state {name:?} exists with another time-to-live").into());
+        }
+        Ok(index as u32)
+    }
+
+    #[inline]
+    pub(super) fn lifetime_at(&self, index: u32) -> Lifetime {
+        self.lifetimes[index as usize].0
     }
 
     #[inline]
@@ -101,47 +185,67 @@ impl Store {
     }
 
     #[inline]
-    pub(super) fn replace<T: 'static>(
-        &mut self,
-        column: usize,
-        slot: Slot,
-        new: Option<T>,
-    ) -> Option<T> {
+    pub(super) fn take<T: 'static>(&mut self, column: usize, slot: Slot) -> Option<T> {
         let (cell, uses) = self.cell(column, slot);
-        match (cell.is_some(), new.is_some()) {
-            (false, true) => uses.add(slot),
-            (true, false) => uses.remove(slot),
-            _ => {}
-        }
-        std::mem::replace(cell, new)
+        cell.take().inspect(|_| uses.remove(slot))
     }
 
-    pub(super) fn add_timer(&mut self, domain: TimeDomain, time: Timestamp, slot: Slot) {
-        if self.timers[domain as usize].insert((time, slot)) {
+    pub(crate) fn add_timer(&mut self, domain: TimeDomain, time: Timestamp, slot: Slot) {
+        if self.timers[domain as usize].add(time, slot, self.origin) {
             self.uses.add(slot);
         }
     }
 
-    pub(super) fn remove_timer(&mut self, domain: TimeDomain, time: Timestamp, slot: Slot) {
-        if self.timers[domain as usize].remove(&(time, slot)) {
+    pub(crate) fn remove_timer(&mut self, domain: TimeDomain, time: Timestamp, slot: Slot) {
+        if self.timers[domain as usize].remove(time, slot) {
             self.uses.remove(slot);
         }
     }
 
     pub(crate) fn next_timer(&self, domain: TimeDomain) -> Option<Timestamp> {
-        self.timers[domain as usize].first().map(|&(time, _)| time)
+        self.timers[domain as usize].next()
     }
 
-    /// Removes the earliest timer, if it is at or before `now`.
-    pub(crate) fn pop_timer(
-        &mut self,
-        domain: TimeDomain,
-        now: Timestamp,
-    ) -> Option<(Timestamp, Slot)> {
-        self.next_timer(domain).filter(|&time| time <= now)?;
-        let (time, slot) = self.timers[domain as usize].pop_first()?;
-        self.uses.remove(slot);
-        Some((time, slot))
+    pub(crate) fn has_due_timer(&self) -> bool {
+        let clocks = [self.watermark, self.processing_time];
+        self.timers
+            .iter()
+            .zip(clocks)
+            .any(|(timers, now)| timers.next().is_some_and(|next| next <= now))
+    }
+
+    /// Removes a timer that is due, and returns it with its slot and the origin of what set it.
+    #[inline]
+    pub(crate) fn pop_timer(&mut self) -> Option<(Timer, Slot, Parked)> {
+        let clocks =
+            [(TimeDomain::Event, self.watermark), (TimeDomain::Processing, self.processing_time)];
+        clocks.into_iter().find_map(|(domain, now)| {
+            let (time, slot, origin) = self.timers[domain as usize].pop(now)?;
+            self.uses.remove(slot);
+            Some((Timer { time, domain }, slot, origin))
+        })
+    }
+
+    /// Such a timer comes and goes with its state, so it is no use of the slot.
+    pub(super) fn add_expiry(&mut self, lifetime: u32, time: Timestamp, slot: Slot) {
+        self.lifetimes[lifetime as usize].1.add(time, slot, Parked::default());
+    }
+
+    pub(super) fn remove_expiry(&mut self, lifetime: u32, time: Timestamp, slot: Slot) {
+        self.lifetimes[lifetime as usize].1.remove(time, slot);
+    }
+
+    pub(crate) fn next_expiry(&self) -> Option<Timestamp> {
+        self.lifetimes.iter().filter_map(|(_, timers)| timers.next()).min()
+    }
+
+    /// Lets one key's state expire, and says whether any was due to.
+    pub(crate) fn expire_one(&mut self) -> bool {
+        let until = self.expired_until;
+        let due = self.lifetimes.iter_mut().zip(0..).find_map(|((lifetime, timers), index)| {
+            Some((lifetime.expire, index, timers.pop(until)?.1))
+        });
+        due.map(|(expire, lifetime, slot)| expire(self, lifetime, slot)).is_some()
     }
 
     /// Frees the slots that are new or were emptied, if they hold nothing now. No slot that was
@@ -164,21 +268,25 @@ mod tests {
 
     #[test]
     fn a_key_keeps_its_slot_only_while_it_has_state_or_a_timer() {
-        let (mut table, mut store) = (KeyTable::<String>::new(4), Store::new(4));
+        let (mut table, mut store) = (KeyTable::<String>::new(4), Store::new(4, Clocks::default()));
         let column = store.column::<u32>("n").unwrap();
-        let [stateful, timed, _] = ["a", "b", "c"].map(|key| table.slot(1, Cow::Borrowed(key), ()));
-        store.replace(column, stateful, Some(7_u32));
+        let [stateful, timed, _] = ["a", "b", "c"].map(|key| table.slot(1, Cow::Borrowed(key)));
+        store.or_insert_with(column, stateful, || 7_u32);
         store.add_timer(TimeDomain::Event, 5.into(), timed);
         store.add_timer(TimeDomain::Event, 5.into(), timed);
         store.release_unused(&mut table);
         assert_eq!(table.len(), 2);
 
-        store.replace::<u32>(column, stateful, None);
-        assert_eq!(store.pop_timer(TimeDomain::Event, 5.into()), Some((5.into(), timed)));
+        store.take::<u32>(column, stateful);
+        store.watermark = 5.into();
+        assert_eq!(
+            store.pop_timer().map(|(timer, slot, _)| (timer.time, slot)),
+            Some((5.into(), timed))
+        );
         store.release_unused(&mut table);
         assert_eq!(table.len(), 0);
 
-        let reused = table.slot(1, Cow::Borrowed("d"), ());
+        let reused = table.slot(1, Cow::Borrowed("d"));
         assert_eq!(store.get::<u32>(column, reused), None);
     }
 }

@@ -1,18 +1,24 @@
 //! Whole jobs, through the public API.
 
 mod accumulators;
+mod async_map;
 mod backpressure;
+mod examples;
 mod failures;
 mod files;
+mod harness;
 mod keyed;
+mod latency;
 mod markers;
 mod metrics;
+mod models;
 mod plans;
 mod reporters;
-mod sensor;
 #[path = "../support/mod.rs"]
 mod support;
 mod time;
+mod ttl;
+mod two_inputs;
 
 use streamgauge::Environment;
 

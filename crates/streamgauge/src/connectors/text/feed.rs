@@ -3,6 +3,7 @@
 use std::io::{Cursor, Read};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Instant;
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytes;
@@ -10,6 +11,7 @@ use parking_lot::Mutex;
 
 use super::chunks::{Chunk, Chunker, read_some};
 use super::framing::Framing;
+use super::pending::PendingBytes;
 use super::record::{Input, LinesAbove};
 use super::{Format, Head};
 use crate::Result;
@@ -27,12 +29,9 @@ const NOT_TEXT: [(&[u8], &str); 4] = [
 
 pub(super) enum Delivery<D> {
     /// A split begins. The one before it has ended.
-    Split {
-        decoder: D,
-        input: Arc<Input>,
-        is_last: bool,
-    },
-    Chunk(Chunk),
+    Split { decoder: D, input: Arc<Input>, is_last: bool },
+    /// With the time at which it was read.
+    Chunk(Chunk, Instant),
 }
 
 /// An input whose head has been read.
@@ -133,6 +132,7 @@ pub(super) struct Split<'a, D> {
 pub(super) struct Feed<'a, D> {
     pub(super) mailbox: &'a Mailbox<Chunk, Delivery<D>>,
     pub(super) spare: Option<Chunk>,
+    pub(super) pending: Arc<PendingBytes>,
 }
 
 impl<D> Feed<'_, D> {
@@ -145,7 +145,8 @@ impl<D> Feed<'_, D> {
                 self.spare = Some(chunk);
                 break;
             }
-            self.mailbox.send(Delivery::Chunk(chunk));
+            self.pending.read(chunk.bytes().len() as u64);
+            self.mailbox.send(Delivery::Chunk(chunk, Instant::now()));
         }
         Ok(())
     }

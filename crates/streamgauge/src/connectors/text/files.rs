@@ -115,6 +115,7 @@ impl<F: Format> Shared<F> {
             if from >= to || feed.mailbox.is_abandoned() {
                 continue;
             }
+            feed.pending.set_unread(ours.end - from);
             let name = file.path.display().to_string();
             let until = if to == file.span.end { u64::MAX } else { to - file.span.start };
             let split = self.split(file, from - file.span.start..until, &cuts);
@@ -122,6 +123,7 @@ impl<F: Format> Shared<F> {
             let delivered = split.and_then(|split| split.map_or(Ok(()), deliver));
             delivered.map_err(|error: Error| error.context(format!("cannot read {name}")))?;
         }
+        feed.pending.set_unread(0);
         Ok(())
     }
 

@@ -3,11 +3,13 @@
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::Instant;
 
 use streamgauge_metrics::Counter;
 
 use super::chunks::Chunk;
 use super::feed::{Delivery, Feed};
+use super::pending::PendingBytes;
 use super::record::Input;
 use super::{Decoder, Record};
 use crate::chain::counter_with_rate;
@@ -27,6 +29,8 @@ pub struct TextReader<D> {
     split: Option<CurrentSplit<D>>,
     /// The chunk at hand, and how many of its records are done.
     chunk: Option<(Chunk, usize)>,
+    read_at: Instant,
+    pending: Arc<PendingBytes>,
     /// The job, the operator and the subtask.
     place: (Arc<Job>, String, usize),
     errors: ErrorPolicy,
@@ -48,14 +52,20 @@ impl<D: Decoder> TextReader<D> {
         live: bool,
         work: impl FnOnce(&mut Feed<'_, D>) -> Result<()> + Send + 'static,
     ) -> Result<Self> {
-        let helper =
-            Helper::spawn(ctx, "read", |mailbox| work(&mut Feed { mailbox, spare: None }))?;
+        let pending = Arc::<PendingBytes>::default();
+        ctx.built_in().probe("pendingBytes", pending.probe());
+        let shared = Arc::clone(&pending);
+        let helper = Helper::spawn(ctx, "read", |mailbox| {
+            work(&mut Feed { mailbox, spare: None, pending: shared })
+        })?;
         (0..CHUNKS).for_each(|_| helper.send(Chunk::default()));
         Ok(Self {
             helper,
             live,
             split: None,
             chunk: None,
+            read_at: Instant::now(),
+            pending,
             place: (Arc::clone(&ctx.job), ctx.operator_name.clone(), ctx.subtask),
             errors: ErrorPolicy::of(ctx),
             bytes: counter_with_rate(&ctx.built_in(), "numBytesIn"),
@@ -82,6 +92,10 @@ impl<D: Decoder> TextReader<D> {
             // The next file holds the watermark back, and is not idle just because it waits its turn.
             out.open_split(split.id + 1);
         }
+        // A file is read ahead, but its records are there to be had at any time.
+        if self.live {
+            out.set_read_time(self.read_at);
+        }
         let (bytes, input) = (chunk.bytes(), &split.input);
         let first = done.checked_sub(1).map_or(0, |last| chunk.ends[last] as usize + 1);
         let (mut start, mut lines_before) = (first, split.lines);
@@ -105,7 +119,9 @@ impl<D: Decoder> TextReader<D> {
             (start, lines_before) = (end as usize + 1, lines_before + 1);
         }
         (*done, split.lines) = (*done + ends.len(), lines_before);
-        self.bytes.inc_by((start.min(bytes.len()) - first) as u64);
+        let decoded = (if *done == chunk.ends.len() { bytes.len() } else { start } - first) as u64;
+        self.bytes.inc_by(decoded);
+        self.pending.decoded(decoded);
         if let Some((chunk, _)) = self.chunk.take_if(|(chunk, done)| *done == chunk.ends.len()) {
             self.helper.send(chunk);
         }
@@ -121,7 +137,9 @@ impl<D: Decoder> SourceReader for TextReader<D> {
             match self.helper.poll().or_else(|error| self.end_if_cut_off(error))? {
                 Poll::Pending => return Ok(SourceStatus::Pending),
                 Poll::Ready(None) => return Ok(SourceStatus::End),
-                Poll::Ready(Some(Delivery::Chunk(chunk))) => self.chunk = Some((chunk, 0)),
+                Poll::Ready(Some(Delivery::Chunk(chunk, read_at))) => {
+                    (self.chunk, self.read_at) = (Some((chunk, 0)), read_at);
+                }
                 Poll::Ready(Some(Delivery::Split { decoder, input, is_last })) => {
                     let id = self.split.as_ref().map_or(0, |ended| ended.id + 1);
                     out.open_split(id);

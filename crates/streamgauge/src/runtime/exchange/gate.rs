@@ -1,121 +1,149 @@
-//! The head of a chain that another task feeds.
+//! The head of a chain that other tasks feed.
 
+use std::any::Any;
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use timely::communication::{Pull, Push};
 
+use super::Edge;
 use super::credit::{Amount, Credit, Windows};
+use super::input_time::InputTime;
 use super::packet::{Message, Packet};
-use super::{Edge, Inlet};
 use crate::Result;
-use crate::chain::{Control, Element, Flow, Link, Run, Turn, WatermarkMerge};
+use crate::chain::{AnyLink, Control, Element, Flow, Run, Turn};
+use crate::plan::Feed;
 use crate::runtime::metrics::Received;
 use crate::runtime::task::Subtask;
 
-/// Hands the chain one packet at a time, in order of arrival, and merges its senders' watermarks.
-pub(super) struct Gate<T> {
-    chain: Box<dyn Link<T>>,
-    packets: Box<dyn Pull<Message<Packet<T>>>>,
-    queue: VecDeque<Packet<T>>,
-    queued: Amount,
-    /// The batch in the chain: its channel, its size, and the service time when it went in.
-    in_chain: Option<(usize, Amount, u64)>,
-    watermarks: WatermarkMerge,
-    open_channels: usize,
-    windows: Windows,
+/// The receiving end of one edge, whose type of record is forgotten.
+pub(crate) struct Inlet {
+    pull: Box<dyn FnMut() -> Option<(usize, Content)>>,
+    /// A way back to each sender.
     credit: Vec<Box<dyn Push<Message<Credit>>>>,
     /// The senders' index for the channel to this subtask.
     known_as: usize,
+    feed: Arc<Feed>,
+    has_watermarks: bool,
+}
+
+enum Content {
+    Batch(Box<dyn Any>, Amount),
+    Control(Control),
+}
+
+impl Inlet {
+    pub(super) fn new<T: 'static>(
+        edge: &Edge<'_>,
+        subtask: &Subtask,
+        mut packets: Box<dyn Pull<Message<Packet<T>>>>,
+        credit: Vec<Box<dyn Push<Message<Credit>>>>,
+    ) -> Self {
+        let pull = Box::new(move || {
+            let Message(Packet { channel, bytes, element }) = packets.recv()?;
+            let content = match element {
+                Element::Control(control) => Content::Control(control),
+                Element::Batch(batch) => {
+                    let amount = Amount { records: batch.len() as u64, bytes };
+                    Content::Batch(Box::new(batch), amount)
+                }
+            };
+            Some((channel, content))
+        });
+        let (known_as, feed) = (edge.channel_of(subtask), Arc::clone(edge.feed));
+        Self { pull, credit, known_as, feed, has_watermarks: edge.has_watermarks }
+    }
+}
+
+/// Hands the chain one packet at a time, in order of arrival, and merges its senders' watermarks.
+///
+/// It never prefers one input to another, so a diamond in the job cannot deadlock.
+pub(crate) struct Gate {
+    chain: AnyLink,
+    inlets: Vec<Inlet>,
+    /// The inlet of each channel, and its sender there.
+    channels: Vec<(usize, usize)>,
+    queue: VecDeque<(usize, Content)>,
+    queued: Amount,
+    /// The batch in the chain: its channel, its size, and the service time when it went in.
+    in_chain: Option<(usize, Amount, u64)>,
+    time: InputTime,
+    open_channels: usize,
+    windows: Windows,
     received: Received,
     turn: Rc<Turn>,
 }
 
-fn amount_of<T>(packet: &Packet<T>) -> Amount {
-    let Element::Batch(batch) = &packet.element else { return Amount::default() };
-    Amount { records: batch.len() as u64, bytes: packet.bytes }
-}
-
-impl<T: 'static> Gate<T> {
-    pub(super) fn inlet(
-        edge: &Edge<'_>,
-        subtask: &Subtask,
-        packets: Box<dyn Pull<Message<Packet<T>>>>,
-        credit: Vec<Box<dyn Push<Message<Credit>>>>,
-    ) -> Inlet {
-        let (senders, known_as) = (edge.senders(), edge.channel_of(subtask));
-        let (received, turn) = (subtask.metrics.input(), Rc::clone(&subtask.turn));
-        Box::new(move |chain| {
-            Box::new(Self {
-                chain: chain.typed(),
-                packets,
-                queue: VecDeque::new(),
-                queued: Amount::default(),
-                in_chain: None,
-                watermarks: WatermarkMerge::new(senders),
-                open_channels: senders,
-                windows: Windows::new(senders),
-                credit,
-                known_as,
-                received,
-                turn,
-            })
-        })
+impl Gate {
+    pub(in crate::runtime) fn new(inlets: Vec<Inlet>, chain: AnyLink, subtask: &Subtask) -> Self {
+        let senders = Vec::from_iter(inlets.iter().map(|inlet| inlet.credit.len()));
+        let channels = senders.iter().enumerate();
+        let channels: Vec<_> =
+            channels.flat_map(|(inlet, &count)| (0..count).map(move |at| (inlet, at))).collect();
+        let timed = inlets.iter().map(|inlet| inlet.has_watermarks);
+        Self {
+            chain,
+            queue: VecDeque::new(),
+            queued: Amount::default(),
+            in_chain: None,
+            time: InputTime::new(senders.into_iter().zip(timed), subtask.metrics.group()),
+            open_channels: channels.len(),
+            windows: Windows::new(channels.len()),
+            received: subtask.metrics.input(),
+            turn: Rc::clone(&subtask.turn),
+            inlets,
+            channels,
+        }
     }
 
     fn receive(&mut self) {
-        while let Some(Message(packet)) = self.packets.recv() {
-            self.queued += amount_of(&packet);
-            self.queue.push_back(packet);
+        let mut first_channel = 0;
+        for inlet in &mut self.inlets {
+            while let Some((sender, content)) = (inlet.pull)() {
+                if let Content::Batch(_, amount) = content {
+                    self.queued += amount;
+                }
+                self.queue.push_back((first_channel + sender, content));
+            }
+            first_channel += inlet.credit.len();
         }
     }
 
     fn return_credit(&mut self, channel: usize) {
-        if let Some(credit) = self.windows.settle(channel, self.known_as) {
-            self.credit[channel].send(Message(credit));
-            self.credit[channel].done();
+        let (inlet, sender) = self.channels[channel];
+        let Inlet { credit: ways_back, known_as, .. } = &mut self.inlets[inlet];
+        if let Some(credit) = self.windows.settle(channel, *known_as) {
+            ways_back[sender].send(Message(credit));
+            ways_back[sender].done();
         }
     }
 
-    fn admit(&mut self, packet: Packet<T>) {
-        let (channel, amount) = (packet.channel, amount_of(&packet));
-        match packet.element {
-            Element::Batch(_) => {
-                self.queued = self.queued - amount;
-                self.received.count(amount.records, amount.bytes);
-                self.in_chain = Some((channel, amount, self.turn.service_time()));
-                self.watermarks.set_active(channel, true);
-                return self.chain.push(packet.element);
-            }
-            Element::Control(Control::Watermark(time)) => {
-                self.watermarks.set_active(channel, true);
-                self.watermarks.advance(channel, time);
-            }
-            Element::Control(Control::Idle) => self.watermarks.set_active(channel, false),
-            Element::Control(Control::End) => {
-                self.open_channels -= 1;
-                if self.open_channels == 0 {
-                    self.turn.end_input();
-                    return self.chain.push(packet.element);
-                }
-                self.watermarks.set_active(channel, false);
-            }
-            Element::Control(Control::Marker(_)) => {
-                self.windows.handled_marker(channel);
-                return self.chain.push(packet.element);
-            }
-            Element::Control(_) => return self.chain.push(packet.element),
+    fn admit_batch(&mut self, channel: usize, batch: Box<dyn Any>, amount: Amount) {
+        self.queued = self.queued - amount;
+        self.received.count(amount.records, amount.bytes);
+        self.in_chain = Some((channel, amount, self.turn.service_time()));
+        self.time.note_records(channel);
+        (self.inlets[self.channels[channel].0].feed)(batch, &mut self.chain);
+    }
+
+    fn admit_control(&mut self, channel: usize, control: Control) {
+        if control == Control::End {
+            self.open_channels -= 1;
         }
-        self.watermarks.announce(|control| {
-            if let Control::Watermark(time) = control {
-                self.received.watermark.set(time);
+        match control {
+            Control::End if self.open_channels == 0 => self.turn.end_input(),
+            Control::End | Control::Watermark(_) | Control::Idle => {
+                return self.time.note(channel, control, |merged| self.chain.push_control(merged));
             }
-            self.chain.push(Element::Control(control));
-        });
+            Control::Marker(_) => self.windows.handled_marker(channel),
+            _ => {}
+        }
+        self.chain.push_control(control);
     }
 }
 
-impl<T: 'static> Run for Gate<T> {
+impl Run for Gate {
     fn run(&mut self) -> Result<Flow> {
         loop {
             let flow = self.chain.run()?;
@@ -128,13 +156,18 @@ impl<T: 'static> Run for Gate<T> {
                 self.return_credit(channel);
             }
             self.receive();
-            let Some(packet) = self.queue.pop_front() else { return Ok(Flow::Drained) };
-            self.admit(packet);
+            match self.queue.pop_front() {
+                Some((channel, Content::Batch(batch, amount))) => {
+                    self.admit_batch(channel, batch, amount)
+                }
+                Some((channel, Content::Control(control))) => self.admit_control(channel, control),
+                None => return Ok(Flow::Drained),
+            }
         }
     }
 
     fn end_turn(&mut self) -> Result<()> {
-        (0..self.credit.len()).for_each(|channel| self.return_credit(channel));
+        (0..self.channels.len()).for_each(|channel| self.return_credit(channel));
         self.receive();
         let taken = self.queued.records + self.in_chain.map_or(0, |(_, amount, _)| amount.records);
         let usage = (taken as f64 / self.windows.total() as f64).min(1.0);

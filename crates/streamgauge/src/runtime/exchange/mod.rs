@@ -8,6 +8,7 @@ mod backlog;
 mod channel;
 mod credit;
 mod gate;
+mod input_time;
 mod packet;
 mod writer;
 
@@ -19,16 +20,14 @@ use timely::communication::{Exchangeable, Pull, Push};
 use timely::worker::Worker;
 
 use self::backlog::Codec;
-use self::gate::Gate;
+pub(super) use self::gate::{Gate, Inlet};
 use self::packet::{Message, Packet};
 use self::writer::{Route, Writer};
 use super::task::Subtask;
 use crate::Data;
-use crate::chain::{AnyLink, Run, TaskTimes};
+use crate::chain::{AnyLink, TaskTimes};
+use crate::plan::Feed;
 use crate::state::Keying;
-
-/// Makes the head of a subtask from the chain that its gate feeds.
-pub(super) type Inlet = Box<dyn FnOnce(AnyLink) -> Box<dyn Run>>;
 
 /// A way to exchange records whose type the plan has forgotten.
 pub(crate) trait Wire: Send + Sync {
@@ -46,6 +45,10 @@ pub(crate) struct Edge<'a> {
     pub(super) to: Side<'a>,
     pub(super) target_id: &'a str,
     pub(super) one_to_one: bool,
+    /// Whether splits are still apart on the other side.
+    pub(super) keeps_splits: bool,
+    pub(super) has_watermarks: bool,
+    pub(super) feed: &'a Arc<Feed>,
     pub(super) key_groups: u16,
 }
 
@@ -107,7 +110,7 @@ impl Edge<'_> {
         let writer = self.from.here.map(|subtask| {
             AnyLink::new(Writer::new(self, subtask, route, codec, packets_out, credit_in))
         });
-        (writer, self.to.here.map(|subtask| Gate::inlet(self, subtask, packets_in, credit_out)))
+        (writer, self.to.here.map(|subtask| Inlet::new(self, subtask, packets_in, credit_out)))
     }
 }
 
@@ -137,6 +140,11 @@ pub(crate) fn serde_wire<T: Data>() -> Arc<dyn Wire> {
 pub(crate) fn keyed_wire<K: 'static, T: Data>(keying: Arc<dyn Keying<K, T>>) -> Arc<dyn Wire> {
     let groups = move |records: &[T], count, groups: &mut _| keying.groups(records, count, groups);
     Arc::new(Shuffle(Route::ByKey(Arc::new(groups))))
+}
+
+/// For records that go to every subtask of the next task.
+pub(crate) fn broadcast_wire<T: Data + Clone>() -> Arc<dyn Wire> {
+    Arc::new(Shuffle::<T>(Route::ToAll(Clone::clone)))
 }
 
 struct Shuffle<T>(Route<T>);

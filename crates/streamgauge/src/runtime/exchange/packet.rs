@@ -62,7 +62,8 @@ mod tests {
     fn packet() -> Packet<Awkward> {
         let rest = BTreeMap::from([("北京".into(), json!({"a": [1, -2.5, null]}))]);
         let records = vec![Awkward::Number(7), Awkward::Open { name: None, rest }];
-        let (times, origin) = (vec![1.into(), 2.into()], Origin { split: 3, read_at: 4 });
+        let (times, origin) =
+            (vec![1.into(), 2.into()], Origin { split: 3, read_at: 4, processing: 5, held: 6 });
         Packet { channel: 1, bytes: 9, element: Element::Batch(Batch { records, times, origin }) }
     }
 

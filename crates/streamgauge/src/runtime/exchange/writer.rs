@@ -10,7 +10,7 @@ use super::backlog::{Backlog, Codec};
 use super::channel::Channel;
 use super::credit::{Allowance, Credit};
 use super::packet::{Message, Packet};
-use crate::chain::{Batch, Control, Element, Flow, Link, Run, Turn};
+use crate::chain::{Batch, Control, Element, Flow, Fork, Link, Origin, Run, Turn};
 use crate::runtime::metrics::{QueueLevel, Sent};
 use crate::runtime::task::Subtask;
 use crate::state::subtask_of_group;
@@ -22,6 +22,7 @@ type KeyGroups<T> = dyn Fn(&[T], u16, &mut Vec<u16>) -> Result<()> + Send + Sync
 pub(super) enum Route<T> {
     InTurn,
     ByKey(Arc<KeyGroups<T>>),
+    ToAll(Fork<T>),
 }
 
 impl<T> Clone for Route<T> {
@@ -29,11 +30,13 @@ impl<T> Clone for Route<T> {
         match self {
             Self::InTurn => Self::InTurn,
             Self::ByKey(groups) => Self::ByKey(Arc::clone(groups)),
+            Self::ToAll(fork) => Self::ToAll(*fork),
         }
     }
 }
 
-/// Gathers small batches into larger ones, until the end of the turn at the latest.
+/// Gathers small batches into larger ones, until the end of the turn at the latest. A gathered batch
+/// has the origin of its first.
 ///
 /// So that watermarks do not cut them up, a watermark waits for the open batches while the records
 /// that come after it are also later than it. No record can tell the difference by being late.
@@ -50,6 +53,8 @@ pub(super) struct Writer<T> {
     keeps_splits: bool,
     /// Whether the open batches have event times.
     timed: bool,
+    /// The split of the open batches, and about how long their records were held.
+    origin: Origin,
     /// The latest watermark, if some channel may still hold it.
     held_watermark: Option<Timestamp>,
     credit: Box<dyn Pull<Message<Credit>>>,
@@ -84,8 +89,9 @@ impl<T> Writer<T> {
             next_for_marker: subtask.index,
             targets: Vec::new(),
             channels: channels.collect(),
-            keeps_splits: edge.one_to_one,
+            keeps_splits: edge.keeps_splits,
             timed: false,
+            origin: Origin::default(),
             held_watermark: None,
             credit,
             sent,
@@ -131,33 +137,33 @@ impl<T> Writer<T> {
         let behind = |held| batch.times.iter().fold(!timed, |any, &time| any | (time <= held));
         if std::mem::replace(&mut self.timed, timed) != timed
             || self.held_watermark.is_some_and(behind)
-            || self.channels[0].open.origin.split != batch.origin.split
+            || self.origin.split != batch.origin.split
+            || !self.origin.was_held_as_long_as(batch.origin)
         {
+            self.origin = batch.origin;
             self.seal_all()?;
         }
-        if let [only] = &mut self.channels[..] {
-            only.open.append(batch);
-        } else {
-            self.choose_targets(&batch.records)?;
-            self.scatter(batch);
-        }
+        self.route(batch)?;
         let mut full = self.channels.iter_mut().filter(|channel| channel.has_enough());
         full.try_for_each(|channel| channel.seal(&self.turn))
     }
 
-    fn choose_targets(&mut self, records: &[T]) -> Result<()> {
-        let Self { targets, channel_of_group, .. } = self;
+    fn route(&mut self, batch: Batch<T>) -> Result<()> {
+        let Self { targets, channel_of_group, channels, .. } = self;
         targets.clear();
-        match &self.route {
-            Route::InTurn => {
-                let count = self.channels.len();
-                targets
-                    .extend((0..count as u16).cycle().skip(self.next_in_turn).take(records.len()));
-                self.next_in_turn = (self.next_in_turn + records.len()) % count;
+        match (&self.route, &mut channels[..]) {
+            (_, [only]) => only.open.append(batch),
+            (Route::ToAll(fork), all) => all.iter_mut().for_each(|to| to.open.append(fork(&batch))),
+            (Route::InTurn, all) => {
+                let in_turn = (0..all.len() as u16).cycle().skip(self.next_in_turn);
+                targets.extend(in_turn.take(batch.len()));
+                self.next_in_turn = (self.next_in_turn + batch.len()) % all.len();
+                self.scatter(batch);
             }
-            Route::ByKey(groups) => {
-                groups(records, channel_of_group.len() as u16, targets)?;
+            (Route::ByKey(groups), _) => {
+                groups(&batch.records, channel_of_group.len() as u16, targets)?;
                 targets.iter_mut().for_each(|group| *group = channel_of_group[usize::from(*group)]);
+                self.scatter(batch);
             }
         }
         Ok(())

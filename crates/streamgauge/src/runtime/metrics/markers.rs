@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use streamgauge_metrics::{Histogram, Scope};
 
-use super::NANOS_PER_MS;
 use crate::chain::{Marker, MarkerObserver};
 use crate::runtime::worker::Deployment;
 use crate::settings::Granularity;
+use crate::time::NANOS_PER_MS;
 
 /// For the operator at this index of the graph, in the subtask whose scope is `task`.
 pub(super) fn observer(

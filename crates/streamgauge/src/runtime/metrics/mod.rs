@@ -7,5 +7,3 @@ mod time;
 
 pub(super) use job::register_job;
 pub(super) use task::{QueueLevel, Received, Sent, TaskMetrics};
-
-const NANOS_PER_MS: u64 = 1_000_000;

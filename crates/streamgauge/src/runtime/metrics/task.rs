@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use streamgauge_metrics::{Counter, MetricGroup, Registry, Scope, Value};
 
 use super::time::TimeShares;
-use crate::chain::{MarkerObserver, Turn, WatermarkGauge, counter_with_rate};
+use crate::chain::{MarkerObserver, Turn, counter_with_rate, show_with_rate};
 use crate::plan::Placed;
 use crate::runtime::worker::Deployment;
 
@@ -33,29 +33,19 @@ impl TaskMetrics {
         turn: &Turn,
     ) -> Self {
         let Deployment { job, graph, .. } = deployment;
-        let scope = job.settings.process_scope().job(&job.id, &job.name).task(
-            &graph.head(task).id,
-            &graph.tasks[task].name,
-            subtask,
-            0,
-        );
+        let scope = job.task_scope(&graph.head(task).id, &graph.tasks[task].name, subtask);
         let group = job.registry.group(scope.clone()).built_in();
-        let shown = |group: &MetricGroup, name: &str, counter: &Counter| {
-            group.counter_of(name, counter);
-            group.meter_of(&format!("{name}PerSecond"), counter);
-        };
-
         let (incoming, outgoing) = (Traffic::default(), Traffic::default());
-        shown(&group, "numRecordsIn", &incoming.records);
-        shown(&group, "numBytesIn", &incoming.bytes);
-        shown(&group, "numRecordsOut", &outgoing.records);
-        shown(&group, "numBytesOut", &outgoing.bytes);
-        shown(&group, "numBuffersOut", &outgoing.buffers);
-        shown(&group, "numFiredTimers", &turn.fired_timers);
+        show_with_rate(&group, "numRecordsIn", &incoming.records);
+        show_with_rate(&group, "numBytesIn", &incoming.bytes);
+        show_with_rate(&group, "numRecordsOut", &outgoing.records);
+        show_with_rate(&group, "numBytesOut", &outgoing.bytes);
+        show_with_rate(&group, "numBuffersOut", &outgoing.buffers);
+        show_with_rate(&group, "numFiredTimers", &turn.fired_timers);
         // Flink calls input local when it comes from the same process, as all of ours does.
         for group in [&group, &shuffle(&group, "Input")] {
-            shown(group, "numBytesInLocal", &incoming.bytes);
-            shown(group, "numBuffersInLocal", &incoming.buffers);
+            show_with_rate(group, "numBytesInLocal", &incoming.bytes);
+            show_with_rate(group, "numBuffersInLocal", &incoming.buffers);
             counter_with_rate(group, "numBytesInRemote");
             counter_with_rate(group, "numBuffersInRemote");
         }
@@ -85,8 +75,14 @@ impl TaskMetrics {
         deployment: &Arc<Deployment>,
         operator: usize,
         subtask: usize,
-    ) -> MarkerObserver {
-        super::markers::observer(deployment, self.scope.clone(), operator, subtask)
+    ) -> Option<MarkerObserver> {
+        let observer =
+            || super::markers::observer(deployment, self.scope.clone(), operator, subtask);
+        (!deployment.job.settings.markers.interval.is_zero()).then(observer)
+    }
+
+    pub(crate) fn group(&self) -> &MetricGroup {
+        &self.group
     }
 
     pub(crate) fn opened_in(&self, time: Duration) {
@@ -96,8 +92,7 @@ impl TaskMetrics {
     pub(crate) fn input(&self) -> Received {
         let level = Arc::<QueueLevel>::default();
         self.input_levels.lock().push(Arc::clone(&level));
-        let watermark = WatermarkGauge::register(&self.group, "currentInputWatermark");
-        Received { traffic: self.incoming.clone(), watermark, level }
+        Received { traffic: self.incoming.clone(), level }
     }
 
     /// For the edge to the task with this id.
@@ -145,7 +140,6 @@ impl Sent {
 /// What a gate reports.
 pub(crate) struct Received {
     traffic: Traffic,
-    pub(crate) watermark: WatermarkGauge,
     pub(crate) level: Arc<QueueLevel>,
 }
 

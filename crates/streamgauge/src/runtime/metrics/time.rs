@@ -6,8 +6,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use streamgauge_metrics::{Clock, MetricGroup, Peak, Probe, Trail, Value};
 
-use super::NANOS_PER_MS;
 use crate::chain::{TaskTimes, Totals};
+use crate::time::NANOS_PER_MS;
 
 /// How far back the shares of a second reach, and how many readings that takes.
 const SPAN: Duration = Duration::from_secs(5);

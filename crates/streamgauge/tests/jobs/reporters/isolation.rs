@@ -95,7 +95,7 @@ fn a_server_that_never_answers_does_not_keep_a_job_from_ending() {
 fn the_log_reporter_writes_a_short_jobs_final_values_a_line_each() {
     let class =
         "-Dmetrics.reporter.r.factory.class=org.apache.flink.metrics.slf4j.Slf4jReporterFactory";
-    let mut process = crate::sensor::sensor(&[
+    let mut process = crate::examples::sensor(&[
         "--input",
         "/dev/stdin",
         "-p1",

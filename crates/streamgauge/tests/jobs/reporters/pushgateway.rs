@@ -70,7 +70,7 @@ fn twins_have_a_group_each_which_a_crash_does_not_multiply_and_a_clean_stop_dele
             "interval=100ms",
         ];
         let options = options.map(|option| format!("-Dmetrics.reporter.r.{option}"));
-        crate::sensor::sensor(
+        crate::examples::sensor(
             &[&["--input", "/dev/stdin"], &options.each_ref().map(String::as_str)[..]].concat(),
         )
     };

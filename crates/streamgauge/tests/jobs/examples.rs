@@ -1,4 +1,4 @@
-//! The `sensor` example, as a process. `cargo test` builds it.
+//! The examples, as processes. `cargo test` builds them.
 
 use std::io::Write;
 use std::net::TcpListener;
@@ -15,11 +15,33 @@ fn sample() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../samples/sensor.txt")
 }
 
-pub fn sensor(args: &[&str]) -> Process {
+fn example(name: &str, args: &[&str]) -> Process {
     let tests = std::env::current_exe().unwrap();
-    Process::start(
-        Command::new(tests.ancestors().nth(2).unwrap().join("examples/sensor")).args(args),
-    )
+    let examples = tests.ancestors().nth(2).unwrap().join("examples");
+    Process::start(Command::new(examples.join(name)).args(args))
+}
+
+pub fn sensor(args: &[&str]) -> Process {
+    example("sensor", args)
+}
+
+#[test]
+fn alerting_reports_error_rates_counts_and_late_events() {
+    let input = sample().with_file_name("alerting.jsonl");
+    let ended = example("alerting", &["--input", input.to_str().unwrap(), "-p", "1"]).ended();
+    assert_eq!(
+        crate::sorted(ended.stdout.lines().collect()),
+        [
+            "ERROR_RATE_HIGH> ann 25%",
+            "ERROR_RATE_HIGH> bob 50%",
+            "late> 2027-01-04T09:01:58Z bob",
+            "per minute> 2027-01-04T09:01:00Z click: 3",
+            "per minute> 2027-01-04T09:01:00Z error: 1",
+            "per minute> 2027-01-04T09:01:00Z view: 2",
+            "per minute> 2027-01-04T09:02:00Z click: 2",
+            "per minute> 2027-01-04T09:02:00Z error: 1",
+        ]
+    );
 }
 
 #[test]

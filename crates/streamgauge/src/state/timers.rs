@@ -1,0 +1,79 @@
+//! Timers that go by one clock, to be found both by time and by key.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use smallvec::SmallVec;
+
+use super::{Column, Slot, Timeline};
+use crate::Timestamp;
+use crate::chain::Parked;
+
+/// Many keys share a time, as all do the end of a window. So a time has a plain list of them, and
+/// setting, firing and deleting a timer cost no more for that.
+pub(super) struct Timers {
+    by_time: BTreeMap<Timestamp, SmallVec<[Slot; 2]>>,
+    /// Each timer's index in its time's list, and the origin of the record that set it.
+    by_slot: Column<Timeline<(u32, Parked)>>,
+}
+
+impl Timers {
+    pub(super) fn new(key_groups: u16) -> Self {
+        Self { by_time: BTreeMap::new(), by_slot: Column::new(key_groups) }
+    }
+
+    /// Says whether the timer is new.
+    #[inline]
+    pub(super) fn add(&mut self, time: Timestamp, slot: Slot, origin: Parked) -> bool {
+        let own = self.by_slot.get_mut(slot);
+        let is_new = own.get_mut(time).is_none();
+        if is_new {
+            let slots = self.by_time.entry(time).or_default();
+            own.insert(time, (slots.len() as u32, origin));
+            slots.push(slot);
+        }
+        is_new
+    }
+
+    /// Says whether there was such a timer.
+    pub(super) fn remove(&mut self, time: Timestamp, slot: Slot) -> bool {
+        let (Some((index, _)), Entry::Occupied(mut slots)) =
+            (self.by_slot.get_mut(slot).remove(time), self.by_time.entry(time))
+        else {
+            return false;
+        };
+        slots.get_mut().swap_remove(index as usize);
+        if let Some(&moved) = slots.get().get(index as usize) {
+            self.by_slot.get_mut(moved).get_mut(time).expect(LISTED).0 = index;
+        } else if slots.get().is_empty() {
+            slots.remove();
+        }
+        true
+    }
+
+    #[inline]
+    pub(super) fn next(&self) -> Option<Timestamp> {
+        self.by_time.first_key_value().map(|(&time, _)| time)
+    }
+
+    /// Appends the slots of the next `limit` timers that are at or before `now`.
+    pub(super) fn warm_due(&self, now: Timestamp, limit: usize, slots: &mut Vec<Slot>) {
+        let due = self.by_time.range(..=now).flat_map(|(_, slots)| slots.iter().rev());
+        let before = slots.len();
+        slots.extend(due.take(limit));
+        self.by_slot.warm(&slots[before..], Timeline::glance);
+    }
+
+    /// Removes an earliest timer, if it is at or before `now`.
+    #[inline]
+    pub(super) fn pop(&mut self, now: Timestamp) -> Option<(Timestamp, Slot, Parked)> {
+        let mut due = self.by_time.first_entry().filter(|due| *due.key() <= now)?;
+        let (time, slot) = (*due.key(), due.get_mut().pop().expect(LISTED));
+        if due.get().is_empty() {
+            due.remove();
+        }
+        Some((time, slot, self.by_slot.get_mut(slot).remove(time).expect(LISTED).1))
+    }
+}
+
+const LISTED: &str = "a timer is listed under both its time and its slot";
