@@ -11,19 +11,21 @@ use streamgauge::{Data, Result};
 static KINDS: [&str; 3] = ["error", "click", "view"];
 
 /// The type of an event's `kind`.
-pub trait Text: Data + From<&'static str> + AsRef<str> {}
+pub trait Text: Data + Clone + From<&'static str> + AsRef<str> {}
 
 /// Its literals do not allocate, as Java's do not.
 impl Text for Cow<'static, str> {}
 impl Text for String {}
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Event<S> {
     pub user_id: u64,
     pub kind: S,
     pub amount: i64,
     pub event_time: i64,
 }
+
+pub type LiteralEvent = Event<Cow<'static, str>>;
 
 impl<S: Text> Event<S> {
     #[inline]

@@ -1,6 +1,8 @@
 //! Runs one workload and prints one line of JSON, as `flink/run.sh` does for Flink.
 
 mod event;
+mod latency;
+mod operators;
 mod resources;
 mod run;
 mod scrape;
@@ -18,6 +20,7 @@ use streamgauge::accumulators::AccumulatorValue;
 use streamgauge::{Environment, Result};
 
 use crate::event::Text;
+use crate::operators::Operator;
 use crate::run::Run;
 
 #[global_allocator]
@@ -36,6 +39,10 @@ enum Workload {
     Alert,
     /// Tumbling event-time windows
     Window,
+    /// A job for --operator
+    Operator,
+    /// How long events take that come at --rate for --seconds
+    Latency,
     /// Launch to first output, and peak memory, of a tiny keyed job
     Startup,
     /// The share of a core that a windowed job uses while no event comes
@@ -71,6 +78,19 @@ struct Options {
     /// The type of an event's kind
     #[arg(long, value_enum, default_value_t = Kind::Literal)]
     kind: Kind,
+    #[arg(long, required_if_eq("workload", "operator"))]
+    operator: Option<Operator>,
+    /// The size of a sliding window, in slides
+    #[arg(long, default_value_t = 5)]
+    ratio: u32,
+    /// Events per second
+    #[arg(long, default_value_t = 100_000)]
+    rate: u64,
+    #[arg(long, default_value_t = 20)]
+    seconds: u64,
+    /// How many of the first seconds do not count
+    #[arg(long, default_value_t = 5)]
+    skip_seconds: u64,
     /// Whether a scrape has the long labels
     #[arg(long, default_value = "lean", value_parser = ["lean", "all"])]
     labels: String,
@@ -104,6 +124,7 @@ impl Options {
         self.events.unwrap_or(match self.workload {
             Workload::Startup => 1_000,
             Workload::Scrape => 100_000,
+            Workload::Latency => self.rate * self.seconds,
             _ => 10_000_000,
         })
     }
@@ -112,11 +133,15 @@ impl Options {
         Ok(self.input.as_deref().ok_or("this workload needs --input")?)
     }
 
-    fn execute<S: Text>(&self) -> Result<Run> {
-        let (env, run, mut config) =
-            (Environment::new(), Run::default(), streamgauge::metrics::Config::default());
+    fn environment(&self) -> Result<Environment> {
+        let (env, mut config) = (Environment::new(), streamgauge::metrics::Config::default());
         self.set.iter().try_for_each(|setting| config.define(setting).map(drop))?;
         env.set_parallelism(self.parallelism).configure(&config);
+        Ok(env)
+    }
+
+    fn execute<S: Text>(&self) -> Result<Run> {
+        let (env, run) = (self.environment()?, Run::default());
         let events = || workloads::events::<S>(&env, &run, self.events());
         match self.workload {
             Workload::Sensor => workloads::sensor(&env, &run, self.input()?),
@@ -127,6 +152,10 @@ impl Options {
                 workloads::window(events(), &run);
             }
             Workload::Startup => workloads::startup(events(), &run),
+            Workload::Operator => {
+                let operator = self.operator.ok_or("this workload needs --operator")?;
+                operator.build(&env, &run, self.events(), self.ratio);
+            }
             other => unreachable!("{other:?} is not timed"),
         }
         for (name, value) in env.execute("bench")?.accumulators().values() {
@@ -153,7 +182,7 @@ fn measure(options: &Options, launched: SystemTime) -> Result<Report> {
         Workload::Alert => &["records", "errors", "evaluations"],
         Workload::Window => &["windows", "count", "sum"],
         Workload::Startup => &["records", "count_sum"],
-        _ => &[],
+        _ => options.operator.map_or(&[], Operator::checks),
     };
     let events =
         if workload == Workload::Sensor { run.total("lines") as u64 } else { options.events() };
@@ -192,6 +221,11 @@ fn main() -> Result<()> {
         }
         Workload::Scrape => {
             scrape::measure(options.events(), options.labels == "lean")?.to_string()
+        }
+        Workload::Latency => {
+            let skipped = Duration::from_secs(options.skip_seconds);
+            latency::measure(options.environment()?, options.events(), options.rate, skipped)?
+                .to_string()
         }
         Workload::Idle => resources::idle(options.parallelism)?.to_string(),
         Workload::SlowSink => resources::slow_sink(options.parallelism)?.to_string(),

@@ -148,9 +148,9 @@ pub fn window<S: Text>(events: DataStream<Event<S>>, run: &Run) {
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-struct CountAndSum {
+pub struct CountAndSum {
     count: i64,
-    sum: i64,
+    pub sum: i64,
 }
 
 impl Accumulator for CountAndSum {
@@ -171,15 +171,19 @@ impl Accumulator for CountAndSum {
     }
 }
 
-/// The smallest keyed, stateful job.
-pub fn startup<S: Text>(events: DataStream<Event<S>>, run: &Run) {
-    let counted = events.key_by(|event| event.user_id).rich_map(|ctx| {
+/// Replaces each event's amount with the number of its user's events so far.
+pub fn running_count<S: Text>(events: DataStream<Event<S>>) -> DataStream<Event<S>> {
+    events.key_by(|event| event.user_id).rich_map(|ctx| {
         let count = ctx.value_state::<i64>("count")?;
         Ok(move |event: Event<S>, ctx: &mut KeyedContext<'_, u64>| {
             let count = count.or_default(ctx);
             *count += 1;
             Ok(Event { amount: *count, ..event })
         })
-    });
-    run.tally(counted, ["records", "count_sum"], |event| [1, event.amount]);
+    })
+}
+
+/// The smallest keyed, stateful job.
+pub fn startup<S: Text>(events: DataStream<Event<S>>, run: &Run) {
+    run.tally(running_count(events), ["records", "count_sum"], |event| [1, event.amount]);
 }
