@@ -81,6 +81,7 @@ pub mod prelude {
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/jobs.md")]
+#[doc = include_str!("../../../docs/windows.md")]
 #[doc = include_str!("../../../docs/metrics.md")]
 #[doc = include_str!("../../../docs/reporters.md")]
 struct Manual;

@@ -26,7 +26,7 @@ fn a_fractional_histogram_keeps_its_fractions_and_its_buckets_end_at_powers_of_t
     {
         assert!((figure.unwrap() / exact - 1.0).abs() < 0.01, "{figures:?}");
     }
-    let page = samples(&Prometheus::default().with_buckets().render(&snapshot));
+    let page = samples(&Prometheus::default().histogram_buckets(true).render(&snapshot));
     let buckets =
         [("0.015625", 98), ("0.03125", 98), ("0.0625", 98), ("0.125", 100), ("+Inf", 100)];
     assert_eq!(

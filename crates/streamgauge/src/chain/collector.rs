@@ -1,11 +1,11 @@
 //! An operator's outputs.
 
 use std::any::Any;
-use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
 
 use super::pace::FULL_BATCH;
+use super::unread::{Keep, Unread};
 use super::{Batch, Control, Element, Flow, Link, OperatorMetrics, Origin, Parked, Run, Turn};
 use crate::{Error, OutputTag, Result, Timestamp};
 
@@ -21,9 +21,6 @@ const EXACT_CUTS: usize = 16;
 /// Copies a batch for a second consumer. Only a cloned stream has one.
 pub(crate) type Fork<T> = fn(&Batch<T>) -> Batch<T>;
 
-/// Records of side outputs, each with its tag.
-pub(crate) type Unread = Rc<RefCell<Vec<(&'static str, Box<dyn Any>)>>>;
-
 /// Takes the records that a function emits.
 ///
 /// A function may emit any number from one call. They are taken downstream as they come, and those
@@ -38,6 +35,8 @@ pub struct Collector<T> {
     expected: usize,
     /// When the present step began. From then until they leave, records are being processed.
     step_began: u64,
+    /// Whether the clock was read as the last thing in this step, so that it need not be again.
+    is_charged: bool,
     /// The turn in which batches were last cut for their records' ages, and how often.
     cuts: (u64, usize),
     links: Vec<Box<dyn Link<T>>>,
@@ -73,6 +72,7 @@ impl<T: 'static> Collector<T> {
             next_check: 0,
             expected: 0,
             step_began: 0,
+            is_charged: false,
             cuts: (0, 0),
             links,
             fork,
@@ -102,22 +102,42 @@ impl<T: 'static> Collector<T> {
 
     /// Emits a record to the side output `tag`. If no stream reads it, the record is counted in
     /// `numSideOutputRecordsDropped`.
+    #[inline]
     pub fn side<S: 'static>(&mut self, tag: OutputTag<S>, record: S) {
-        let Some((_, side)) = self.sides.iter_mut().find(|(name, _)| *name == tag.name()) else {
-            return match &self.unread {
-                Some(kept) => kept.borrow_mut().push((tag.name(), Box::new(record))),
-                None => self.metrics.group.counter("numSideOutputRecordsDropped").inc(),
-            };
-        };
-        if let Some(side) = (&mut **side as &mut dyn Any).downcast_mut::<Collector<S>>() {
-            side.step_began = self.step_began;
-            side.inherit(self.batch.origin);
-            side.set_time(self.time);
-            side.collect(record);
-        } else {
-            let clash = format!("the side output {:?} is read with another type", tag.name());
+        let record = ManuallyDrop::new(record);
+        self.side_for(tag).collect(ManuallyDrop::into_inner(record));
+    }
+
+    /// It is kept out of line and never sees the record, which can then stay in registers.
+    #[inline(never)]
+    fn side_for<S: 'static>(&mut self, tag: OutputTag<S>) -> &mut Collector<S> {
+        let fits = |side: &dyn Any| side.is::<Collector<S>>();
+        let known = self.sides.iter().position(|(name, side)| *name == tag.name() && fits(&**side));
+        let index = known.unwrap_or_else(|| self.add_unread_side(tag));
+        let side: &mut dyn Any = &mut *self.sides[index].1;
+        let side = side.downcast_mut::<Collector<S>>().expect("it was found by its type");
+        side.step_began = self.step_began;
+        side.inherit(self.batch.origin);
+        side.set_time(self.time);
+        side
+    }
+
+    #[cold]
+    fn add_unread_side<S: 'static>(&mut self, tag: OutputTag<S>) -> usize {
+        if self.sides.iter().any(|(name, _)| *name == tag.name()) {
+            let clash = format!("the side output {:?} is also used with another type", tag.name());
             self.failure.get_or_insert(clash.into());
         }
+        let (mut links, mut metrics) = (Vec::<Box<dyn Link<S>>>::new(), self.metrics.clone());
+        match &self.unread {
+            Some(unread) => links.push(Box::new(Keep(tag.name(), Rc::clone(unread)))),
+            None => metrics.records_out = metrics.group.counter("numSideOutputRecordsDropped"),
+        }
+        self.add_side(
+            tag.name(),
+            Box::new(Collector::new(links, None, metrics, Rc::clone(&self.turn))),
+        );
+        self.sides.len() - 1
     }
 
     /// The event time of the record or timer that is being handled, if it has one.
@@ -203,13 +223,24 @@ impl<T: 'static> Collector<T> {
     }
 
     pub(super) fn begin_step(&mut self) {
-        self.step_began = self.turn.now();
+        (self.step_began, self.is_charged) = (self.turn.now(), false);
     }
 
-    /// Counts the step so far as processing, and returns the time, if latency is tracked.
-    pub(crate) fn charge(&self, origin: &mut Origin) -> Option<u64> {
+    /// Passes on what is left of a step's output, and brings the clock up to date.
+    pub(super) fn end_step(&mut self) -> Result<()> {
+        self.finish_step()?;
+        if !self.is_charged {
+            self.turn.tick();
+        }
+        Ok(())
+    }
+
+    /// Counts the step so far as processing, and returns the time, if latency is tracked. Little may
+    /// be left to do in the step.
+    pub(crate) fn charge(&mut self, origin: &mut Origin) -> Option<u64> {
         let now = self.turn.tracks_latency.then(|| self.turn.tick())?;
         origin.processing += now - self.step_began;
+        self.is_charged = true;
         Some(now)
     }
 
@@ -221,7 +252,7 @@ impl<T: 'static> Collector<T> {
         &self.metrics
     }
 
-    /// Passes on a whole batch.
+    /// Passes on a whole batch, as the last of a step's work.
     pub(crate) fn emit(&mut self, mut batch: Batch<T>) {
         if batch.records.is_empty() {
             return;
@@ -238,7 +269,13 @@ impl<T: 'static> Collector<T> {
         }
     }
 
+    /// In the middle of a step.
     fn flush(&mut self) {
+        self.emit_collected();
+        self.is_charged = false;
+    }
+
+    fn emit_collected(&mut self) {
         if !self.batch.records.is_empty() {
             self.expected = self.batch.len();
             self.next_check = 0;
@@ -276,7 +313,7 @@ impl<T: 'static> Port for Collector<T> {
     }
 
     fn finish_step(&mut self) -> Result<()> {
-        self.flush();
+        self.emit_collected();
         self.failure.take().map_or(Ok(()), Err)?;
         self.sides.iter_mut().try_for_each(|(_, side)| side.finish_step())
     }

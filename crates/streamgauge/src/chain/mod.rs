@@ -12,12 +12,13 @@ mod pace;
 mod stage;
 mod times;
 mod turn;
+mod unread;
 mod watermark_merge;
 
 use std::any::Any;
 
 pub use collector::Collector;
-pub(crate) use collector::{Fork, Port, Unread};
+pub(crate) use collector::{Fork, Port};
 pub(crate) use element::{Batch, Control, Element, Marker};
 pub(crate) use metrics::{
     Known, MarkerObserver, OperatorMetrics, counter_with_rate, show_with_rate,
@@ -27,6 +28,7 @@ pub(crate) use pace::FULL_BATCH;
 pub(crate) use stage::{Operator, Stage};
 pub(crate) use times::{Stopwatch, TaskTimes, Totals};
 pub(crate) use turn::Turn;
+pub(crate) use unread::Unread;
 pub(crate) use watermark_merge::WatermarkMerge;
 
 use crate::Result;
@@ -45,13 +47,18 @@ pub(crate) enum Flow {
     Yielded,
 }
 
-/// A part of a chain, together with all that comes after it.
+/// A part of a chain, together with all that comes after it. The defaults are those of a part that
+/// is done with an element once it has been pushed.
 pub(crate) trait Run {
     /// Works until it cannot go on.
-    fn run(&mut self) -> Result<Flow>;
+    fn run(&mut self) -> Result<Flow> {
+        Ok(Flow::Drained)
+    }
 
     /// Lets go of part-filled buffers, and asks for a wake-up if one is needed.
-    fn end_turn(&mut self) -> Result<()>;
+    fn end_turn(&mut self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A stage or an exchange, as the operator before it sees it.

@@ -142,11 +142,12 @@ impl<O: Operator> Run for Stage<O> {
             let limit = self.pace.limit(began);
             self.out.begin_step();
             let step = self.step(limit);
+            if let Ok(None) = step {
+                return Ok(flow);
+            }
             // A failure downstream comes first: it is why this step's output was lost.
-            self.out.finish_step()?;
-            let Some(records) = step? else { return Ok(flow) };
-            self.pace.began(began, records);
-            self.turn.tick();
+            self.out.end_step()?;
+            self.pace.began(began, step?.unwrap_or_default());
         }
     }
 

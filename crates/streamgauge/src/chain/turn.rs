@@ -15,6 +15,10 @@ use crate::{Result, Timestamp};
 /// How long a subtask keeps its worker while it has work, in nanoseconds.
 const TURN: u64 = 5_000_000;
 
+/// Waking a thread costs about as many nanoseconds as this. A source that asked for less would be
+/// run by each packet from a peer, and its packets would wake the peer in turn.
+const SHORTEST_SLEEP: u64 = 40_000;
+
 /// Shared by all the links of one subtask. The clock is read once per step, not per record.
 pub(crate) struct Turn {
     pub(crate) times: Arc<TaskTimes>,
@@ -130,6 +134,7 @@ impl Turn {
 
     pub(crate) fn wake_after(&self, delay: Duration) {
         let delay = u64::try_from(delay.as_nanos()).unwrap_or(NEVER);
+        let delay = if delay == 0 { 0 } else { delay.max(SHORTEST_SLEEP) };
         self.wake_at.set(self.wake_at.get().min(self.now().saturating_add(delay)));
     }
 

@@ -92,7 +92,7 @@ pub enum SourceStatus {
     More,
     /// When it has used its [waker](RuntimeContext::waker).
     Pending,
-    /// Then, or after this long.
+    /// Then, or after this long. Less than 40 µs is rounded up to that.
     PendingFor(Duration),
     /// Never: it has emitted its last record.
     End,

@@ -120,7 +120,12 @@ impl Store {
     }
 
     /// Prepares for calls for these slots.
-    pub(crate) fn warm(&self, slots: &[Slot]) {
+    pub(crate) fn warm(&mut self, slots: &[Slot]) {
+        self.timers.iter_mut().for_each(|timers| timers.warm(slots));
+        self.warm_states(slots);
+    }
+
+    fn warm_states(&self, slots: &[Slot]) {
         self.warmers.iter().for_each(|warm| warm(self, slots));
     }
 
@@ -131,7 +136,7 @@ impl Store {
             timers.warm_due(now, limit - slots.len(), slots);
         }
         self.uses.counts.warm(slots, |&count| count as usize);
-        self.warm(slots);
+        self.warm_states(slots);
     }
 
     /// The index of a column's lifetime, which is added if it is new.

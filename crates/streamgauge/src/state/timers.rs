@@ -15,16 +15,19 @@ pub(super) struct Timers {
     by_time: BTreeMap<Timestamp, SmallVec<[Slot; 2]>>,
     /// Each timer's index in its time's list, and the origin of the record that set it.
     by_slot: Column<Timeline<(u32, Parked)>>,
+    /// How often one has been set since the last batch began.
+    recently_set: usize,
 }
 
 impl Timers {
     pub(super) fn new(key_groups: u16) -> Self {
-        Self { by_time: BTreeMap::new(), by_slot: Column::new(key_groups) }
+        Self { by_time: BTreeMap::new(), by_slot: Column::new(key_groups), recently_set: 0 }
     }
 
     /// Says whether the timer is new.
     #[inline]
     pub(super) fn add(&mut self, time: Timestamp, slot: Slot, origin: Parked) -> bool {
+        self.recently_set += 1;
         let own = self.by_slot.get_mut(slot);
         let is_new = own.get_mut(time).is_none();
         if is_new {
@@ -54,6 +57,13 @@ impl Timers {
     #[inline]
     pub(super) fn next(&self) -> Option<Timestamp> {
         self.by_time.first_key_value().map(|(&time, _)| time)
+    }
+
+    /// Prepares for timers to be set for these slots, if many were for the last batch.
+    pub(super) fn warm(&mut self, slots: &[Slot]) {
+        if std::mem::take(&mut self.recently_set) > slots.len() / 4 {
+            self.by_slot.warm(slots, Timeline::glance);
+        }
     }
 
     /// Appends the slots of the next `limit` timers that are at or before `now`.

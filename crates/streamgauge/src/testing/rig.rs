@@ -10,8 +10,8 @@ use std::time::Duration;
 use streamgauge_metrics::accumulators::LocalAccumulators;
 
 use crate::chain::{
-    AnyLink, Batch, Collector, Control, Element, Flow, Link, OperatorMetrics, Origin, Run,
-    TaskTimes, Turn, Unread,
+    AnyLink, Batch, Collector, Control, Element, Link, OperatorMetrics, Origin, Run, TaskTimes,
+    Turn, Unread,
 };
 use crate::plan::{Feed, Graph};
 use crate::runtime::{Job, Launch};
@@ -28,15 +28,7 @@ pub(super) struct Output<T> {
     pub(super) watermark: Timestamp,
 }
 
-impl<T> Run for Rc<RefCell<Output<T>>> {
-    fn run(&mut self) -> Result<Flow> {
-        Ok(Flow::Drained)
-    }
-
-    fn end_turn(&mut self) -> Result<()> {
-        Ok(())
-    }
-}
+impl<T> Run for Rc<RefCell<Output<T>>> {}
 
 impl<T> Link<T> for Rc<RefCell<Output<T>>> {
     fn push(&mut self, element: Element<T>) {

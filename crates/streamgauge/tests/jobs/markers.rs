@@ -56,7 +56,7 @@ fn each_granularity_has_flinks_names_and_the_operators_names_as_labels() {
 }
 
 #[test]
-fn twice_the_subtasks_have_twice_the_series_and_they_merge() {
+fn twice_the_subtasks_have_twice_the_series() {
     for parallelism in [8, 16] {
         let job = shuffling(parallelism, &[]);
         until(|| {
@@ -69,7 +69,32 @@ fn twice_the_subtasks_have_twice_the_series_and_they_merge() {
         let snapshot = job.metrics();
         let merged = at(&snapshot, "My Map").distribution().unwrap();
         assert_eq!(Some(merged.count() as f64), at(&snapshot, "My Map").sum());
-        assert!(merged.quantile(0.99).is_some());
+    }
+}
+
+/// No test knows how old real markers are, so this gives known ages to both kinds of histogram.
+#[test]
+fn a_job_wide_p99_is_within_one_percent_of_the_exact_one() {
+    for parallelism in [8, 16] {
+        // Each subtask is slower than the one before it, so none has the job's p99.
+        let age = move |n: u64| (200 + n * n % 9973) * (1 + n % parallelism as u64).pow(2);
+        let env = env(parallelism);
+        numbers(&env, 20_000).add_sink(move |ctx: &mut streamgauge::RuntimeContext| {
+            let group = ctx.metric_group();
+            let (whole, fractional) =
+                (group.histogram("whole"), group.fractional_histogram("fractional"));
+            Ok(move |n| {
+                whole.update(age(n) as i64);
+                fractional.update(age(n) as f64 / 1e6, 1);
+                Ok(())
+            })
+        });
+        let metrics = env.execute("p99").unwrap().metrics();
+        let exact = crate::sorted((0..20_000).map(age).collect())[19_799] as f64;
+        for (name, exact) in [("whole", exact), ("fractional", exact / 1e6)] {
+            let merged = metrics.named(name).distribution().unwrap().quantile(0.99).unwrap();
+            assert!((merged / exact - 1.0).abs() < 0.01, "{merged}, not {exact}");
+        }
     }
 }
 

@@ -24,7 +24,7 @@ struct Place<F> {
 }
 
 struct Woken {
-    /// Each with the time at which it was woken.
+    /// Each with the time at which the first of them was woken.
     places: Mutex<Vec<(usize, u64)>>,
     clock: Clock,
     subtask: Waker,
@@ -38,9 +38,15 @@ impl Wake for PlaceWaker {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        let now = self.1.clock.now();
-        self.1.places.lock().push((self.0, now));
-        self.1.subtask.wake_by_ref();
+        let Woken { places, clock, subtask } = &*self.1;
+        let mut places = places.lock();
+        // The subtask takes them all at once, so only the first needs to tell it.
+        let first = places.first().map(|&(_, woken_at)| woken_at);
+        places.push((self.0, first.unwrap_or_else(|| clock.now())));
+        drop(places);
+        if first.is_none() {
+            subtask.wake_by_ref();
+        }
     }
 }
 

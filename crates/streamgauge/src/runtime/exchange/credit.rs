@@ -2,7 +2,7 @@
 //!
 //! Each channel has a window of its own, worth about [`TARGET`] of the receiver's work in all. So
 //! little is queued before a slow consumer, and a fast one never runs dry. Windows are never pooled,
-//! and credit returns in every turn: either shortcut can deadlock.
+//! and all credit returns within moments, however little it is: either shortcut can deadlock.
 
 use std::ops::{AddAssign, Sub};
 
@@ -130,7 +130,7 @@ impl Windows {
     }
 
     /// Notes that `amount` from a channel took `nanos` to handle. Returns whether the sender should
-    /// hear of it now, rather than at the end of the turn.
+    /// hear of it now, rather than in a moment.
     pub(super) fn handled(&mut self, channel: usize, amount: Amount, nanos: u64) -> bool {
         let kept = (TARGET / self.nanos).min(MOST_RECORDS as f64 / self.records).min(1.0);
         self.nanos = self.nanos * kept + nanos as f64;
@@ -152,6 +152,10 @@ impl Windows {
 
     pub(super) fn handled_marker(&mut self, channel: usize) {
         self.channels[channel].handled += MARKER;
+    }
+
+    pub(super) fn owes_credit(&self) -> bool {
+        self.channels.iter().any(|window| window.told != window.handled)
     }
 
     /// The credit that is owed on a channel, if any is. The sender knows it as `known_as`.

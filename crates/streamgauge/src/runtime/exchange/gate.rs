@@ -4,6 +4,7 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use timely::communication::{Pull, Push};
 
@@ -16,6 +17,9 @@ use crate::chain::{AnyLink, Control, Element, Flow, Run, Turn};
 use crate::plan::Feed;
 use crate::runtime::metrics::Received;
 use crate::runtime::task::Subtask;
+
+/// In nanoseconds.
+const SMALL_CREDIT_DELAY: u64 = 2_000_000;
 
 /// The receiving end of one edge, whose type of record is forgotten.
 pub(crate) struct Inlet {
@@ -71,6 +75,7 @@ pub(crate) struct Gate {
     time: InputTime,
     open_channels: usize,
     windows: Windows,
+    credit_due: Option<u64>,
     received: Received,
     turn: Rc<Turn>,
 }
@@ -90,6 +95,7 @@ impl Gate {
             time: InputTime::new(senders.into_iter().zip(timed), subtask.metrics.group()),
             open_channels: channels.len(),
             windows: Windows::new(channels.len()),
+            credit_due: None,
             received: subtask.metrics.input(),
             turn: Rc::clone(&subtask.turn),
             inlets,
@@ -117,6 +123,22 @@ impl Gate {
             ways_back[sender].send(Message(credit));
             ways_back[sender].done();
         }
+    }
+
+    /// Credit that is worth a sender's while has gone back already. The rest is gathered for a
+    /// moment, or a trickle of records would wake each sender twice.
+    fn return_small_credit(&mut self) {
+        if !self.windows.owes_credit() {
+            self.credit_due = None;
+            return;
+        }
+        let now = self.turn.now();
+        let due = *self.credit_due.get_or_insert(now + SMALL_CREDIT_DELAY);
+        if due > now {
+            return self.turn.wake_after(Duration::from_nanos(due - now));
+        }
+        self.credit_due = None;
+        (0..self.channels.len()).for_each(|channel| self.return_credit(channel));
     }
 
     fn admit_batch(&mut self, channel: usize, batch: Box<dyn Any>, amount: Amount) {
@@ -167,7 +189,7 @@ impl Run for Gate {
     }
 
     fn end_turn(&mut self) -> Result<()> {
-        (0..self.channels.len()).for_each(|channel| self.return_credit(channel));
+        self.return_small_credit();
         self.receive();
         let taken = self.queued.records + self.in_chain.map_or(0, |(_, amount, _)| amount.records);
         let usage = (taken as f64 / self.windows.total() as f64).min(1.0);
