@@ -1,11 +1,13 @@
 //! A job for each operator, as in `flink/Operators.java`.
 
 use std::collections::HashMap;
+use std::sync::mpsc;
 use std::time::Duration;
 
 use clap::ValueEnum;
 use serde::Serialize;
 use streamgauge::prelude::*;
+use tokio::sync::oneshot;
 
 use crate::event::LiteralEvent as Event;
 use crate::run::Run;
@@ -150,12 +152,21 @@ impl Operator {
                 } else {
                     AsyncOptions::unordered
                 };
-                tally(all().async_map(
-                    options(HOUR).capacity(1000),
-                    |Event { amount, .. }| async move {
-                        Ok(tokio::spawn(async move { 2 * amount }).await?)
-                    },
-                ));
+                tally(all().rich_async_map(options(HOUR).capacity(1000), |_| {
+                    // Each call is answered by another thread.
+                    let (ask, questions) = mpsc::channel::<(i64, oneshot::Sender<i64>)>();
+                    std::thread::spawn(|| {
+                        questions.into_iter().try_for_each(|(amount, reply)| reply.send(2 * amount))
+                    });
+                    Ok(move |event: Event| {
+                        let (reply, answer) = oneshot::channel();
+                        let asked = ask.send((event.amount, reply));
+                        async move {
+                            asked?;
+                            Ok(answer.await?)
+                        }
+                    })
+                }));
             }
         }
     }

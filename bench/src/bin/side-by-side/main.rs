@@ -2,12 +2,13 @@
 //! targets. `bench/compare` sets it up.
 
 mod drains;
+mod operators;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 use std::time::SystemTime;
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use serde_json::{Value, json};
 use streamgauge::Result;
 
@@ -50,6 +51,31 @@ struct Options {
     /// Fail only if the two sides' results differ, and not for a missed target
     #[arg(long)]
     results_only: bool,
+    /// How long each run of the latency workload lasts, of which the first five seconds do not count
+    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u32).range(6..))]
+    latency_seconds: u32,
+    /// Run only these parts
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<Part>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    Speed,
+    Costs,
+    Scrape,
+    Reporters,
+    RecordLatency,
+    Sliding,
+    Operators,
+    Latency,
+}
+
+impl Options {
+    /// The reports of Flink and of Streamgauge for a workload that is too slow for all the rounds.
+    fn in_turn(&self, bench: &Path, args: &[&str]) -> Result<(Vec<Value>, Vec<Value>)> {
+        (0..self.rounds.min(3)).map(|_| Ok((run(&self.flink, args)?, run(bench, args)?))).collect()
+    }
 }
 
 fn run(program: &Path, args: &[&str]) -> Result<Value> {
@@ -60,8 +86,11 @@ fn run(program: &Path, args: &[&str]) -> Result<Value> {
     Ok(serde_json::from_slice(&output.stdout)?)
 }
 
+/// `field` may be a path, such as `latency_us/p99`.
 fn median(reports: &[Value], field: &str) -> Option<f64> {
-    let mut values: Vec<f64> = reports.iter().filter_map(|report| report[field].as_f64()).collect();
+    let pointer = format!("/{field}");
+    let mut values: Vec<f64> =
+        reports.iter().filter_map(|report| report.pointer(&pointer)?.as_f64()).collect();
     values.sort_by(f64::total_cmp);
     values.get(values.len() / 2).copied()
 }
@@ -75,6 +104,16 @@ fn agree(flink: &[Value], ours: &[Value]) -> Result<()> {
 
 fn verdict(met: bool) -> &'static str {
     if met { "met" } else { "MISSED" }
+}
+
+/// Prints a row of a table of speeds, and says whether its target was met.
+fn speed_row(name: &str, flink: &[Value], ours: &[Value], target: f64) -> Result<bool> {
+    agree(flink, ours)?;
+    let [theirs, ours] =
+        [flink, ours].map(|side| median(side, "events_per_s").unwrap_or(f64::NAN) / 1e6);
+    let (ratio, met) = (ours / theirs, ours / theirs >= target);
+    println!("| {name} | {theirs:.1} | {ours:.1} | {ratio:.1}x | {target}x, {} |", verdict(met));
+    Ok(met)
 }
 
 /// Says whether every target was met.
@@ -96,15 +135,8 @@ fn compare_speed(options: &Options, bench: &Path) -> Result<bool> {
             }
         }
         for (&(kind, target), ours) in targets.iter().zip(ours) {
-            agree(&flink, &ours)?;
-            let [theirs, ours] =
-                [&flink, &ours].map(|side| median(side, "events_per_s").unwrap_or(f64::NAN) / 1e6);
-            let (ratio, with) = (ours / theirs, if kind == "string" { ", `String`" } else { "" });
-            all_met &= ratio >= target;
-            println!(
-                "| {workload}{with} | {theirs:.1} | {ours:.1} | {ratio:.1}x | {target}x, {} |",
-                verdict(ratio >= target)
-            );
+            let with = if kind == "string" { ", `String`" } else { "" };
+            all_met &= speed_row(&format!("{workload}{with}"), &flink, &ours, target)?;
         }
     }
     Ok(all_met)
@@ -138,12 +170,7 @@ fn compare_costs(options: &Options, bench: &Path) -> Result<bool> {
 }
 
 fn compare_scrapes(options: &Options, bench: &Path) -> Result<bool> {
-    let (mut flink, mut ours) = (Vec::new(), Vec::new());
-    for _ in 0..options.rounds.min(3) {
-        for (program, reports) in [(&*options.flink, &mut flink), (bench, &mut ours)] {
-            reports.push(run(program, &["scrape", "--labels", "all"])?);
-        }
-    }
+    let (flink, ours) = options.in_turn(bench, &["scrape", "--labels", "all"])?;
     agree(&flink, &ours)?;
     let [theirs, ours] =
         [&flink, &ours].map(|side| median(side, "seconds").unwrap_or(f64::NAN) * 1e3);
@@ -181,8 +208,22 @@ fn measure_reporting(options: &Options, bench: &Path) -> Result<bool> {
 fn main() -> Result<ExitCode> {
     let (options, bench) =
         (Options::parse(), std::env::current_exe()?.with_file_name("streamgauge-bench"));
-    let parts = [compare_speed, compare_costs, compare_scrapes, measure_reporting];
-    let all_met =
-        parts.iter().try_fold(true, |met, part| part(&options, &bench).map(|also| met && also))?;
+    let mut all_met = true;
+    for part in Part::value_variants()
+        .iter()
+        .filter(|part| options.only.is_empty() || options.only.contains(part))
+    {
+        let compare = match part {
+            Part::Speed => compare_speed,
+            Part::Costs => compare_costs,
+            Part::Scrape => compare_scrapes,
+            Part::Reporters => measure_reporting,
+            Part::RecordLatency => operators::measure_record_latency,
+            Part::Sliding => operators::measure_sliding,
+            Part::Operators => operators::compare_operators,
+            Part::Latency => operators::compare_latency,
+        };
+        all_met &= compare(&options, &bench)?;
+    }
     Ok(ExitCode::from(u8::from(!(all_met || options.results_only))))
 }
