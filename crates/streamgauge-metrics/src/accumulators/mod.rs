@@ -62,7 +62,7 @@ pub trait Accumulator: Clone + Serialize + DeserializeOwned + Send + Sync + 'sta
     }
 
     /// How many entries it holds, if it is a collection. While a job runs, a part of over 64 KiB
-    /// shows only this.
+    /// shows only this. Sliding windows keep no merged copies of a collection.
     fn entries(&self) -> Option<usize> {
         None
     }

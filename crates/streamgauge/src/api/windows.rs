@@ -114,13 +114,15 @@ pub(super) enum Shape {
 
 /// `duration` in milliseconds, if it is a whole number of them from `least` up.
 pub(super) fn span(what: &str, duration: Duration, least: i64) -> Result<i64, String> {
-    let millis = crate::time::whole_millis(duration);
-    if millis < least || !duration.subsec_nanos().is_multiple_of(1_000_000) {
+    let millis = crate::time::whole_millis(duration).min(LONGEST_SPAN);
+    if millis < least
+        || (millis < LONGEST_SPAN && !duration.subsec_nanos().is_multiple_of(1_000_000))
+    {
         return Err(format!(
             "a window's {what} is {least} or more whole milliseconds, not {duration:?}"
         ));
     }
-    Ok(millis.min(LONGEST_SPAN))
+    Ok(millis)
 }
 
 impl Windows {

@@ -209,7 +209,7 @@ impl<T: 'static> Collector<T> {
         }
         let cuts = if self.cuts.0 == self.turn.number() { self.cuts.1 } else { 0 };
         if self.batch.len() > cuts * cuts / EXACT_CUTS.pow(2)
-            && !origin.is_as_old_as(current, self.step_began)
+            && !origin.resembles(current, self.step_began, 0)
             && self.turn.tracks_latency
         {
             self.cuts = (self.turn.number(), cuts + 1);

@@ -34,12 +34,14 @@ impl Origin {
         Parked { read_at: self.read_at, queued, processing }
     }
 
-    pub(super) fn is_as_old_as(self, other: Self, now: u64) -> bool {
-        self.read_at.abs_diff(other.read_at) <= self.age(now) / RESOLUTION
-    }
-
-    pub(crate) fn was_held_as_long_as(self, other: Self) -> bool {
-        self.held.abs_diff(other.held) <= self.held / RESOLUTION
+    /// Whether each part of their ages is the same, to within the resolution or else `tolerance`.
+    pub(crate) fn resembles(self, other: Self, now: u64, tolerance: u64) -> bool {
+        let tolerance = tolerance.max(self.age(now) / RESOLUTION);
+        let parts = |origin: Self| [origin.read_at, origin.processing, origin.held];
+        parts(self)
+            .into_iter()
+            .zip(parts(other))
+            .all(|(own, other)| own.abs_diff(other) <= tolerance)
     }
 }
 

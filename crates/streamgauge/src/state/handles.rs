@@ -5,6 +5,7 @@ use std::hash::Hash;
 
 use foldhash::HashMap;
 
+use super::list::List;
 use super::token::Token;
 use super::ttl::{LastUse, ListUsage, MapUsage};
 use super::{KeyedContext, Store};
@@ -14,7 +15,7 @@ use crate::{Data, Key, Result, Ttl};
 pub struct ValueState<T>(Token<T, LastUse>);
 
 /// A list per key.
-pub struct ListState<T>(Token<Vec<T>, ListUsage>);
+pub struct ListState<T>(Token<List<T>, ListUsage>);
 
 /// A map per key. Its entries have no set order.
 pub struct MapState<M, V>(Token<HashMap<M, V>, MapUsage<M>>);
@@ -110,25 +111,29 @@ impl<T: Data> ListState<T> {
     /// The current key's items, in the order they were added.
     pub fn get<'c, K>(self, ctx: &'c KeyedContext<'_, K>) -> &'c [T] {
         let items = self.0.read(ctx.store, ctx.slot, |usage, now| usage.read.touch(now));
-        items.map_or(&[], Vec::as_slice)
+        items.map_or(&[], List::as_slice)
     }
 
     /// Appends an item.
     pub fn push<K>(self, ctx: &mut KeyedContext<'_, K>, item: T) {
         let written = |usage: &mut ListUsage, now| usage.written.push_back(now);
-        self.0.write(ctx.store, ctx.slot, Vec::new, written).push(item);
+        self.0.write(ctx.store, ctx.slot, || List::new(Vec::new()), written).push(item);
     }
 
     /// Replaces the items.
     pub fn set<K>(self, ctx: &mut KeyedContext<'_, K>, items: Vec<T>) {
         let count = items.len();
         let written = |usage: &mut ListUsage, now| usage.written = vec![now; count].into();
-        if count == 0 { self.clear(ctx) } else { self.0.set(ctx.store, ctx.slot, items, written) }
+        if count == 0 {
+            self.clear(ctx)
+        } else {
+            self.0.set(ctx.store, ctx.slot, List::new(items), written)
+        }
     }
 
     /// Removes the items and returns them.
     pub fn take<K>(self, ctx: &mut KeyedContext<'_, K>) -> Vec<T> {
-        self.0.take(ctx.store, ctx.slot).unwrap_or_default()
+        self.0.take(ctx.store, ctx.slot).map_or_else(Vec::new, List::into_vec)
     }
 
     /// Removes the items.

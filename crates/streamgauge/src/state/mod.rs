@@ -8,6 +8,7 @@ mod context;
 mod handles;
 mod key_group;
 mod keying;
+mod list;
 mod store;
 mod table;
 mod timeline;

@@ -14,6 +14,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Timeline;
+use super::list::List;
 use crate::{Data, Key, Timestamp};
 
 /// How long a value, an item of a list or an entry of a map lives after it was last written, in
@@ -93,11 +94,11 @@ pub(super) struct ListUsage {
     pub(super) read: LastUse,
 }
 
-impl<T> Usage<Vec<T>> for ListUsage {
-    fn expire(&mut self, items: &mut Vec<T>, limit: Timestamp) -> Option<Timestamp> {
+impl<T> Usage<List<T>> for ListUsage {
+    fn expire(&mut self, items: &mut List<T>, limit: Timestamp) -> Option<Timestamp> {
         self.read.after(limit).or_else(|| {
             let expired = self.written.iter().take_while(|&&written| written <= limit).count();
-            items.drain(..expired);
+            items.drop_first(expired);
             self.written.drain(..expired);
             self.written.front().copied()
         })

@@ -3,6 +3,7 @@
 use std::any::{Any, type_name};
 
 use super::key_group::group_of;
+use super::list::List;
 use super::ttl::{Aged, LastUse, ListUsage, MapUsage};
 use super::{KeyTable, Store};
 use crate::{Key, Result};
@@ -28,12 +29,8 @@ impl<'a> KeyedView<'a> {
         self.get::<K, T, LastUse>(key, name)
     }
 
-    pub(crate) fn list<K: Key, T: 'static>(
-        &self,
-        key: &K,
-        name: &str,
-    ) -> Result<Option<&'a Vec<T>>> {
-        self.get::<K, _, ListUsage>(key, name)
+    pub(crate) fn list<K: Key, T: 'static>(&self, key: &K, name: &str) -> Result<&'a [T]> {
+        Ok(self.get::<K, _, ListUsage>(key, name)?.map_or(&[], List::as_slice))
     }
 
     pub(crate) fn map<K: Key, M: Key, V: 'static>(

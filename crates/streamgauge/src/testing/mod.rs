@@ -124,6 +124,7 @@ impl<In: 'static, Out: 'static, Second: 'static> Harness<In, Out, Second> {
 
     /// Lets time pass. Each timer on the way fires with the clock at its own time. An async map
     /// looks at its futures in every call, so [`Duration::ZERO`] collects those that are done.
+    /// Tokio's own timers go by real time.
     pub fn advance_processing_time(&mut self, by: Duration) -> Result<()> {
         self.rig.advance(by)
     }
@@ -133,7 +134,8 @@ impl<In: 'static, Out: 'static, Second: 'static> Harness<In, Out, Second> {
         self.rig.job.clocks.processing_time()
     }
 
-    /// Ends the input: event-time timers and windows fire, and the function is closed.
+    /// Ends the input: event-time timers and windows fire, and the function is closed. Async calls are
+    /// waited for, while processing time passes as real time does.
     pub fn finish(&mut self) -> Result<()> {
         self.rig.control(Control::End)
     }
@@ -172,7 +174,7 @@ impl<In: 'static, Out: 'static, Second: 'static> Harness<In, Out, Second> {
 
     /// The same, for a list state.
     pub fn list_state<T: Data>(&self, name: &str, key: &impl Key) -> Result<&[T]> {
-        Ok(self.keyed_state()?.list(key, name)?.map_or(&[], Vec::as_slice))
+        self.keyed_state()?.list(key, name)
     }
 
     /// The same, for a map state.

@@ -10,8 +10,8 @@ use std::time::Duration;
 use streamgauge_metrics::accumulators::LocalAccumulators;
 
 use crate::chain::{
-    AnyLink, Batch, Collector, Control, Element, Link, OperatorMetrics, Origin, Run, TaskTimes,
-    Turn, Unread,
+    AnyLink, Batch, Collector, Control, Element, Flow, Link, OperatorMetrics, Origin, Run,
+    TaskTimes, Turn, Unread,
 };
 use crate::plan::{Feed, Graph};
 use crate::runtime::{Job, Launch};
@@ -21,6 +21,8 @@ use crate::{Result, RuntimeContext, Timestamp};
 
 /// How many placeholders come before the operator in its plan.
 pub(super) const INPUTS: usize = 2;
+
+const POLL_EVERY: Duration = Duration::from_millis(1);
 
 /// What the operator has emitted, with event times.
 pub(super) struct Output<T> {
@@ -51,8 +53,9 @@ pub(super) struct Rig<Out> {
     pub(super) output: Rc<RefCell<Output<Out>>>,
     pub(super) side_outputs: Unread,
     pub(super) watermark: Timestamp,
-    /// By the index of the source that stands for each input.
+    /// By the index of the placeholder that stands for each input.
     feeds: Vec<Option<Arc<Feed>>>,
+    is_waiting: bool,
     accumulators: LocalAccumulators,
     turn: Rc<Turn>,
     wake_at: Option<u64>,
@@ -90,6 +93,13 @@ impl<Out: 'static> Rig<Out> {
         let ctx = RuntimeContext::new(&job, &graph, (index, 0), group, Waker::noop().clone());
         let accumulators = ctx.accumulators.clone();
         let stage = (operator.node.open)(ctx, 0, Box::new(out))?;
+        let inputs = &operator.node.inputs;
+        if (0..INPUTS).any(|source| inputs.iter().filter(|input| input.node == source).count() > 1)
+        {
+            return Err(
+                "the operator reads one input twice; give it two, with Harness::of_two".into()
+            );
+        }
         let input_from = |source| operator.node.inputs.iter().find(|input| input.node == source);
         let feeds = (0..index).map(|source| Some(Arc::clone(&input_from(source)?.feed))).collect();
         Ok(Self {
@@ -101,6 +111,7 @@ impl<Out: 'static> Rig<Out> {
             feeds,
             accumulators,
             turn,
+            is_waiting: false,
             wake_at: None,
         })
     }
@@ -121,6 +132,10 @@ impl<Out: 'static> Rig<Out> {
         self.give(|stage| stage.push_control(control))?;
         if control == Control::End {
             self.turn.end_input();
+        }
+        while self.is_waiting && self.turn.input_ended() {
+            std::thread::sleep(POLL_EVERY);
+            self.advance(POLL_EVERY)?;
         }
         Ok(())
     }
@@ -157,7 +172,8 @@ impl<Out: 'static> Rig<Out> {
         self.turn.begin();
         let flow = self.stage.run().and_then(|flow| self.stage.end_turn().map(|()| flow));
         self.wake_at = self.turn.end(flow.as_ref().ok().copied());
-        flow.map(drop)
+        self.is_waiting = flow? != Flow::Drained;
+        Ok(())
     }
 
     pub(super) fn publish_accumulators(&self) {

@@ -156,3 +156,45 @@ fn tokios_sockets_work_in_a_call() {
     env.execute("echo").unwrap();
     assert!(sorted(echoed.take()).into_iter().eq(0..20));
 }
+
+/// As a pooled connection does, it hands its closing to the runtime.
+struct Connection;
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        tokio::spawn(async {});
+    }
+}
+
+#[test]
+fn clients_and_calls_are_dropped_within_the_runtime() {
+    let env = env(1);
+    numbers(&env, 5).rich_async_map(AsyncOptions::ordered(MINUTE), |_| {
+        let client = Connection;
+        Ok(move |_| {
+            let (_, connection) = (&client, Connection);
+            async move {
+                let _held = connection;
+                std::future::pending::<Result<()>>().await
+            }
+        })
+    });
+    let job = env.execute_detached("drops").unwrap();
+    crate::support::until(|| job.metrics().named("numAsyncCallsInFlight").sum() == Some(5.0));
+    job.cancel();
+    job.wait().unwrap();
+}
+
+#[test]
+fn a_harness_that_finishes_waits_for_calls() -> Result<()> {
+    let slowly = |n| async move {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        Ok(n)
+    };
+    let mut harness =
+        Harness::of(|numbers| numbers.async_map(AsyncOptions::ordered(MINUTE), slowly))?;
+    harness.push(7)?;
+    harness.finish()?;
+    assert_eq!(harness.take_output(), [7]);
+    Ok(())
+}

@@ -73,6 +73,10 @@ fn errors_of_the_function_and_of_the_test_are_returned() -> Result<()> {
         message(Harness::of(|n: DataStream<u8>| n.map(|n| n).map(|n| n)).err())
             .contains("one operator")
     );
+    assert!(
+        message(Harness::of(|n: DataStream<u8>| n.clone().union(n).map(|n| n)).err())
+            .contains("twice")
+    );
     Ok(())
 }
 

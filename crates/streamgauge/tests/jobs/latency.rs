@@ -176,6 +176,18 @@ fn an_async_call_shows_as_processing() {
     assert!(processing >= 199.0 && processing > 0.8 * all, "{processing} of {all}");
 }
 
+#[test]
+fn a_shuffle_keeps_records_of_different_histories_apart() {
+    let env = env(1);
+    let wait = |n| async move {
+        tokio::time::sleep(Duration::from_millis(if n == 0 { 1000 } else { 1 })).await;
+        Ok(())
+    };
+    numbers(&env, 10).async_map(AsyncOptions::ordered(HOUR), wait).rebalance().for_each(drop);
+    let [all, queued, processing, _] = means(&env.execute("apart").unwrap().metrics());
+    assert!(processing < 0.25 * all && queued > 0.7 * all, "{processing} of {all}");
+}
+
 /// Split 0 goes on with fresh events. Split 7 has one that is two hours old, and is then silent.
 struct TwoSplits(bool);
 

@@ -56,6 +56,38 @@ fn a_union_is_as_far_in_time_as_its_slowest_input_that_has_not_ended() {
 }
 
 #[test]
+fn an_input_that_holds_back_no_watermark_makes_no_window_partial() {
+    for is_timed in [false, true] {
+        let (env, (_silent, other), (sender, times)) = (env(2), mpsc::channel(), mpsc::channel());
+        let other = env.from_blocking_iter(other);
+        let idle = Watermarks::monotonous().with_idleness(TEN);
+        let other = if is_timed { other.assign_timestamps(|&time| time, idle) } else { other };
+        // This one is still behind when the other has said that it was cut short.
+        let slowly =
+            |time: i64| (std::thread::sleep(TEN * if time == 15 { 50 } else { 0 }), time).1;
+        let slow = timed(env.from_blocking_iter(times))
+            .rebalance()
+            .map(slowly)
+            .set_parallelism(1)
+            .slot_sharing_group("slow");
+        let windows = slow.union(other).key_by(|_| ()).window(Tumbling::event_time(TEN));
+        let windows =
+            windows.aggregate(LongCounter::default, |_| 1).map(|window| window.partial).collect();
+        let job = env.execute_detached("partial").unwrap();
+        [-5, 5].into_iter().for_each(|time| sender.send(time).unwrap());
+        assert!(!eventually(|| windows.take().pop()));
+        [15, 25].into_iter().for_each(|time| sender.send(time).unwrap());
+        until(|| {
+            job.metrics().named("numRecordsOut").of_operator("Timestamps/Watermarks").sum()
+                == Some(4.0)
+        });
+        job.stop();
+        job.wait().unwrap();
+        assert_eq!(windows.take(), [false, false, true]);
+    }
+}
+
+#[test]
 fn a_union_has_no_settings_of_its_own() {
     let env = env(1);
     numbers(&env, 1).union(numbers(&env, 1)).name("Both").for_each(drop);

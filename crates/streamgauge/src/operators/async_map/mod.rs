@@ -12,7 +12,7 @@ use streamgauge_metrics::Counter;
 
 use self::calls::Calls;
 use self::line::{Call, Entry, Heritage, Line};
-use self::reactor::Reactor;
+use self::reactor::{Reactor, Within};
 use super::ErrorPolicy;
 use crate::chain::{Batch, Collector, Control, Known, Operator, Origin, Port, Turn};
 use crate::{AsyncOptions, Result, RuntimeContext, Timestamp};
@@ -21,7 +21,7 @@ use crate::{AsyncOptions, Result, RuntimeContext, Timestamp};
 const NOTICEABLE: u64 = 10_000_000;
 
 pub(crate) struct AsyncMap<T, U, F, Fut> {
-    function: F,
+    function: Within<F>,
     capacity: usize,
     timeout: Duration,
     errors: ErrorPolicy,
@@ -29,12 +29,11 @@ pub(crate) struct AsyncMap<T, U, F, Fut> {
     inputs: IntoIter<T>,
     times: IntoIter<Timestamp>,
     origin: Origin,
-    calls: Calls<Fut>,
-    line: Line<U>,
+    calls: Within<Calls<Fut>>,
+    line: Within<Line<U>>,
     ending: bool,
     in_flight: Known,
     timeouts: Counter,
-    /// It is dropped after the futures, which may need it for that.
     reactor: Rc<Reactor>,
 }
 
@@ -47,7 +46,7 @@ impl<T, U: 'static, F: FnMut(T) -> Fut, Fut: Future<Output = Result<U>>> AsyncMa
         let reactor = Rc::new(Reactor::start(&ctx)?);
         let function = {
             let _within = reactor.enter();
-            open(&mut ctx)?
+            Within::new(&reactor, open(&mut ctx)?)
         };
         Ok(Self {
             function,
@@ -57,9 +56,9 @@ impl<T, U: 'static, F: FnMut(T) -> Fut, Fut: Future<Output = Result<U>>> AsyncMa
             inputs: IntoIter::default(),
             times: IntoIter::default(),
             origin: Origin::default(),
-            calls: Calls::new(ctx.waker(), ctx.job.clocks.monotonic.clone()),
+            calls: Within::new(&reactor, Calls::new(ctx.waker(), ctx.job.clocks.monotonic.clone())),
 
-            line: Line::new(ordered),
+            line: Within::new(&reactor, Line::new(ordered)),
             ending: false,
             in_flight: Known::register(&ctx.built_in(), "numAsyncCallsInFlight"),
             timeouts: ctx.built_in().counter("numAsyncTimeouts"),
@@ -79,7 +78,7 @@ impl<T, U: 'static, F: FnMut(T) -> Fut, Fut: Future<Output = Result<U>>> AsyncMa
     fn start(&mut self, record: T, out: &mut Collector<U>) -> Result<()> {
         let heritage = Heritage { time: self.times.next(), origin: self.origin };
         let keeps_its_turn = self.line.must_keep_its_turn(heritage.time);
-        match self.calls.start((self.function)(record)) {
+        match self.calls.start((*self.function)(record)) {
             Ok(Err(error)) => self.errors.handle(error)?,
             Ok(Ok(result)) if keeps_its_turn => drop(self.line.push(Entry::Done(result, heritage))),
             Ok(Ok(result)) => emit((result, heritage), out),

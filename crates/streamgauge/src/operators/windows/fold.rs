@@ -11,12 +11,15 @@ use crate::chain::Parked;
 
 pub(crate) trait Fold<T>: Clone + Send + Sync + 'static {
     type Acc: Data + Clone;
-    /// Whether it keeps every record, so that a merged result is as large as its parts together.
-    const KEEPS_RECORDS: bool = false;
 
     fn empty(&self) -> Self::Acc;
     fn add(&self, acc: &mut Self::Acc, record: T);
     fn merge(&self, acc: &mut Self::Acc, later: Self::Acc);
+
+    /// Whether a merged result can be as large as its parts together.
+    fn is_collection(&self, _acc: &Self::Acc) -> bool {
+        false
+    }
 }
 
 /// Some of a window's records, folded.
@@ -84,6 +87,10 @@ where
     fn merge(&self, acc: &mut A, later: A) {
         acc.merge(later);
     }
+
+    fn is_collection(&self, acc: &A) -> bool {
+        acc.entries().is_some()
+    }
 }
 
 pub(crate) struct Reduce<F>(pub(crate) Arc<F>);
@@ -120,7 +127,6 @@ pub(crate) struct Gather;
 
 impl<T: Data + Clone> Fold<T> for Gather {
     type Acc = Vec<T>;
-    const KEEPS_RECORDS: bool = true;
 
     fn empty(&self) -> Vec<T> {
         Vec::new()
@@ -133,5 +139,9 @@ impl<T: Data + Clone> Fold<T> for Gather {
 
     fn merge(&self, records: &mut Vec<T>, later: Vec<T>) {
         records.extend(later);
+    }
+
+    fn is_collection(&self, _: &Vec<T>) -> bool {
+        true
     }
 }

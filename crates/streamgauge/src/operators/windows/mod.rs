@@ -8,6 +8,7 @@ mod fold;
 mod grid;
 mod sessions;
 mod slices;
+mod stacks;
 
 pub(crate) use self::combiner::Combiner;
 use self::fold::Part;

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::grid::Slice;
+use super::stacks::Stacks;
 use super::{Added, Arrival, Fired, Fold, Grid, Layout, Part};
 use crate::state::Timeline;
 
@@ -24,18 +25,11 @@ pub(crate) struct Sliced<A> {
 }
 
 /// The slices that later windows or late records still need.
-///
-/// So that a window takes a constant number of merges on average, its slices are split in two. Each
-/// of the older ones is kept merged with all that follow it there, and the newer are merged as they
-/// come. When the older ones have run out, the newer take their place.
 #[derive(Serialize, Deserialize)]
 struct Closed<A> {
     slices: Timeline<Part<A>, i64>,
-    /// The oldest last. While it is empty, `newer` means nothing.
-    #[serde(skip, default = "Vec::new")]
-    older: Vec<(i64, Part<A>)>,
-    #[serde(skip, default = "Option::default")]
-    newer: Option<Part<A>>,
+    #[serde(skip, default = "Stacks::default")]
+    stacks: Stacks<A>,
 }
 
 impl<A> Default for Sliced<A> {
@@ -47,7 +41,7 @@ impl<A> Default for Sliced<A> {
 impl<A> Sliced<A> {
     fn closed(closed: &mut Option<Box<Closed<A>>>) -> &mut Closed<A> {
         closed.get_or_insert_with(|| {
-            Box::new(Closed { slices: Timeline::default(), older: Vec::new(), newer: None })
+            Box::new(Closed { slices: Timeline::default(), stacks: Stacks::default() })
         })
     }
 }
@@ -103,43 +97,32 @@ impl<F> Slices<F> {
         Some(Fired { first: self.grid.start_of(window), last: window, contents: contents? })
     }
 
-    fn merge_afresh<T>(&self, closed: &Closed<F::Acc>, window: i64) -> Option<Part<F::Acc>>
-    where
-        F: Fold<T>,
-    {
-        let slices = closed.slices.within(self.grid.start_of(window)..=window);
-        slices.map(|(_, part)| part.clone()).reduce(|all, part| all.then(&self.fold, part))
-    }
-
     /// Closes the slices up to the end of the next window, and merges that.
     fn close<T>(&self, state: &mut Sliced<F::Acc>, window: i64) -> Option<Part<F::Acc>>
     where
         F: Fold<T>,
     {
-        let (closed, fold) = (Sliced::closed(&mut state.closed), &self.fold);
+        let Closed { slices, stacks } = Sliced::closed(&mut state.closed);
         while let Some((slice, part)) = state.open.pop_until(window) {
-            if !closed.older.is_empty() {
-                let all = closed.newer.take().into_iter().chain([part.clone()]);
-                closed.newer = all.reduce(|all, part| all.then(fold, part));
-            }
-            closed.slices.insert(slice, part);
+            slices.insert(slice, part);
         }
-        if F::KEEPS_RECORDS || self.grid.size <= 2 * self.grid.slide {
-            return self.merge_afresh(closed, window);
+        self.merge(stacks, slices, window)
+    }
+
+    fn merge<T>(
+        &self,
+        stacks: &mut Stacks<F::Acc>,
+        slices: &Timeline<Part<F::Acc>, i64>,
+        window: i64,
+    ) -> Option<Part<F::Acc>>
+    where
+        F: Fold<T>,
+    {
+        let first = self.grid.start_of(window);
+        match self.grid.size <= self.grid.slide {
+            true => slices.within(first..=window).next().map(|(_, only)| only.clone()),
+            false => stacks.merge(&self.fold, slices, first, window),
         }
-        let start = self.grid.start_of(window);
-        while closed.older.pop_if(|(slice, _)| *slice < start).is_some() {}
-        if closed.older.is_empty() {
-            closed.newer = None;
-            for (slice, part) in closed.slices.within(start..=window).rev() {
-                let following = closed.older.last().map(|(_, following)| following.clone());
-                let merged =
-                    following.into_iter().fold(part.clone(), |all, part| all.then(fold, part));
-                closed.older.push((slice, merged));
-            }
-        }
-        let older = closed.older.last()?.1.clone();
-        Some(closed.newer.clone().into_iter().fold(older, |all, part| all.then(fold, part)))
     }
 
     /// Drops the closed slices that no window needs any more, and says when the rest are due.
@@ -176,12 +159,14 @@ impl<F> Slices<F> {
         }
         let closed = Sliced::closed(&mut state.closed);
         merge_into(&mut closed.slices, slice.first, &self.fold, Part::of(&self.fold, arrival));
-        closed.older.clear();
+        closed.stacks.forget(slice.first);
         let ended =
             slice.first_window.max(self.first_alive(progress))..=slice.last_window.min(progress);
-        let ended = ended.step_by(self.grid.slide as usize);
+        let (ended, mut stacks) = (ended.step_by(self.grid.slide as usize), Stacks::default());
         ended
-            .filter_map(|window| self.fired(window, self.merge_afresh(closed, window)))
+            .filter_map(|window| {
+                self.fired(window, self.merge(&mut stacks, &closed.slices, window))
+            })
             .for_each(late);
         Added::Due(self.due_after(slice, progress))
     }

@@ -1,8 +1,9 @@
 //! The head of a chain that other tasks feed.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::collections::VecDeque;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,11 +13,11 @@ use super::Edge;
 use super::credit::{Amount, Credit, Windows};
 use super::input_time::InputTime;
 use super::packet::{Message, Packet};
-use crate::Result;
 use crate::chain::{AnyLink, Control, Element, Flow, Run, Turn};
 use crate::plan::Feed;
 use crate::runtime::metrics::Received;
 use crate::runtime::task::Subtask;
+use crate::{Result, Timestamp};
 
 /// In nanoseconds.
 const SMALL_CREDIT_DELAY: u64 = 2_000_000;
@@ -35,6 +36,8 @@ pub(crate) struct Inlet {
 enum Content {
     Batch(Box<dyn Any>, Amount),
     Control(Control),
+    /// It moves on while it waits, for as long as nothing else follows it on its channel.
+    Watermark(Rc<Cell<Timestamp>>),
 }
 
 impl Inlet {
@@ -70,6 +73,8 @@ pub(crate) struct Gate {
     channels: Vec<(usize, usize)>,
     queue: VecDeque<(usize, Content)>,
     queued: Amount,
+    /// Of each channel, if that is the last of it in the queue.
+    last_watermarks: Vec<Weak<Cell<Timestamp>>>,
     /// The batch in the chain: its channel, its size, and the service time when it went in.
     in_chain: Option<(usize, Amount, u64)>,
     time: InputTime,
@@ -91,6 +96,7 @@ impl Gate {
             chain,
             queue: VecDeque::new(),
             queued: Amount::default(),
+            last_watermarks: channels.iter().map(|_| Weak::new()).collect(),
             in_chain: None,
             time: InputTime::new(senders.into_iter().zip(timed), subtask.metrics.group()),
             open_channels: channels.len(),
@@ -107,10 +113,22 @@ impl Gate {
         let mut first_channel = 0;
         for inlet in &mut self.inlets {
             while let Some((sender, content)) = (inlet.pull)() {
+                let channel = first_channel + sender;
+                let last = std::mem::take(&mut self.last_watermarks[channel]).upgrade();
+                if let Content::Control(Control::Watermark(time)) = content {
+                    let waiting = last.unwrap_or_else(|| {
+                        let waiting = Rc::new(Cell::new(time));
+                        self.queue.push_back((channel, Content::Watermark(Rc::clone(&waiting))));
+                        waiting
+                    });
+                    waiting.set(time);
+                    self.last_watermarks[channel] = Rc::downgrade(&waiting);
+                    continue;
+                }
                 if let Content::Batch(_, amount) = content {
                     self.queued += amount;
                 }
-                self.queue.push_back((first_channel + sender, content));
+                self.queue.push_back((channel, content));
             }
             first_channel += inlet.credit.len();
         }
@@ -154,7 +172,13 @@ impl Gate {
             self.open_channels -= 1;
         }
         match control {
-            Control::End if self.open_channels == 0 => self.turn.end_input(),
+            Control::End if self.open_channels == 0 => {
+                self.time.before_end().inspect(|&limit| self.chain.push_control(limit));
+                self.turn.end_input();
+            }
+            Control::CutShort(until) => {
+                return self.chain.push_control(self.time.cut_short(channel, until));
+            }
             Control::End | Control::Watermark(_) | Control::Idle => {
                 return self.time.note(channel, control, |merged| self.chain.push_control(merged));
             }
@@ -183,6 +207,9 @@ impl Run for Gate {
                     self.admit_batch(channel, batch, amount)
                 }
                 Some((channel, Content::Control(control))) => self.admit_control(channel, control),
+                Some((channel, Content::Watermark(time))) => {
+                    self.admit_control(channel, Control::Watermark(time.get()))
+                }
                 None => return Ok(Flow::Drained),
             }
         }

@@ -13,6 +13,8 @@ pub(super) struct InputTime {
     merge: WatermarkMerge,
     has_a_say: Vec<bool>,
     with_a_say: usize,
+    /// Whether the job was stopped, and so far only channels that are idle have said so.
+    owes_limit: Option<bool>,
     merged: Known,
     /// The channels and the gauge of each input, if there are several.
     inputs: Vec<(Range<usize>, Known)>,
@@ -34,6 +36,7 @@ impl InputTime {
             merge,
             with_a_say: has_a_say.iter().filter(|&&say| say).count(),
             has_a_say,
+            owes_limit: None,
             merged: Known::register(task, "currentInputWatermark"),
             inputs: several.into_iter().zip((1..).map(gauge)).collect(),
         }
@@ -45,8 +48,27 @@ impl InputTime {
         }
     }
 
+    /// A channel was cut short at `until`. That limits what is complete only if it would have held
+    /// the watermark there.
+    pub(super) fn cut_short(&mut self, channel: usize, until: Timestamp) -> Control {
+        let counts = self.has_a_say[channel] && until < Timestamp::MAX;
+        let holds = counts && self.merge.least_of([channel].into_iter()).is_some();
+        if counts {
+            self.owes_limit = Some(self.owes_limit.unwrap_or(true) && !holds);
+        }
+        Control::CutShort(if holds { until.max(self.merge.announced()) } else { Timestamp::MAX })
+    }
+
+    /// What must be said before the last watermark.
+    pub(super) fn before_end(&mut self) -> Option<Control> {
+        self.owes_limit
+            .take()
+            .filter(|&owes| owes)
+            .map(|_| Control::CutShort(self.merge.announced()))
+    }
+
     /// Takes a channel's watermark, idleness or end, and emits what follows for them all.
-    pub(super) fn note(&mut self, channel: usize, control: Control, mut emit: impl FnMut(Control)) {
+    pub(super) fn note(&mut self, channel: usize, control: Control, emit: impl FnMut(Control)) {
         if !self.has_a_say[channel] {
             return;
         }
@@ -56,7 +78,11 @@ impl InputTime {
             Some(Timestamp::MAX) => {
                 (self.has_a_say[channel], self.with_a_say) = (false, self.with_a_say - 1);
                 if self.with_a_say == 0 {
-                    return emit(Control::Watermark(Timestamp::MAX));
+                    return self
+                        .before_end()
+                        .into_iter()
+                        .chain([Control::Watermark(Timestamp::MAX)])
+                        .for_each(emit);
                 }
             }
             Some(time) => self.merge.advance(channel, time),

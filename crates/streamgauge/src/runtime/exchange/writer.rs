@@ -16,6 +16,11 @@ use crate::runtime::task::Subtask;
 use crate::state::subtask_of_group;
 use crate::{Result, Timestamp};
 
+/// Batches whose ages differ by no more than this many nanoseconds are gathered into one.
+const GATHERED_WITHIN: u64 = 2_000_000;
+const FREE_CUTS: usize = 16;
+const FAIR_PACKET: usize = 64;
+
 /// Appends the key group of each record, given the number of groups.
 type KeyGroups<T> = dyn Fn(&[T], u16, &mut Vec<u16>) -> Result<()> + Send + Sync;
 
@@ -53,8 +58,10 @@ pub(super) struct Writer<T> {
     keeps_splits: bool,
     /// Whether the open batches have event times.
     timed: bool,
-    /// The split of the open batches, and about how long their records were held.
+    /// About that of the open batches.
     origin: Origin,
+    /// How often they have been sealed in this turn for their ages.
+    cuts: usize,
     /// The latest watermark, if some channel may still hold it.
     held_watermark: Option<Timestamp>,
     credit: Box<dyn Pull<Message<Credit>>>,
@@ -92,6 +99,7 @@ impl<T> Writer<T> {
             keeps_splits: edge.keeps_splits,
             timed: false,
             origin: Origin::default(),
+            cuts: 0,
             held_watermark: None,
             credit,
             sent,
@@ -138,7 +146,7 @@ impl<T> Writer<T> {
         if std::mem::replace(&mut self.timed, timed) != timed
             || self.held_watermark.is_some_and(behind)
             || self.origin.split != batch.origin.split
-            || !self.origin.was_held_as_long_as(batch.origin)
+            || self.is_worth_a_cut(batch.origin)
         {
             self.origin = batch.origin;
             self.seal_all()?;
@@ -146,6 +154,17 @@ impl<T> Writer<T> {
         self.route(batch)?;
         let mut full = self.channels.iter_mut().filter(|channel| channel.has_enough());
         full.try_for_each(|channel| channel.seal(&self.turn))
+    }
+
+    /// After a few in one turn, a cut must leave packets of a fair size, as in
+    /// a collector.
+    fn is_worth_a_cut(&mut self, origin: Origin) -> bool {
+        let gathered = || self.channels.iter().map(|channel| channel.open.len()).sum::<usize>();
+        let is_worth = !self.origin.resembles(origin, self.turn.now(), GATHERED_WITHIN)
+            && (self.cuts < FREE_CUTS
+                || !(1..FAIR_PACKET * self.channels.len()).contains(&gathered()));
+        self.cuts += usize::from(is_worth);
+        is_worth
     }
 
     fn route(&mut self, batch: Batch<T>) -> Result<()> {
@@ -224,6 +243,7 @@ impl<T> Run for Writer<T> {
     }
 
     fn end_turn(&mut self) -> Result<()> {
+        self.cuts = 0;
         self.seal_all()?;
         self.send()?;
         let levels = self.channels.iter().map(|channel| channel.backlog.level());

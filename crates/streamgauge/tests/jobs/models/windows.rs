@@ -248,18 +248,24 @@ fn a_sliding_aggregate_does_the_same_work_whatever_its_ratio() {
         }
     }
 
-    for ratio in [4, 1000] {
+    // In the last two runs, one record in five is a slide behind.
+    for (ratio, behind, most) in
+        [(4, 0, 161_000), (1000, 0, 161_000), (4, 7, 230_000), (1000, 7, 230_000)]
+    {
         let env = env(1);
-        let times =
-            env.from_iter(0..100_000_i64).assign_timestamps(|&time| time, Watermarks::monotonous());
+        let times = env.from_iter(0..100_000_i64).assign_timestamps(
+            move |&n| n - behind * i64::from(n % 5 == 2),
+            Watermarks::monotonous(),
+        );
         let windows = times.key_by(|_| ()).window(Sliding::event_time(ms(5 * ratio), ms(5)));
         let counts =
             windows.aggregate(Counting::default, |_| ()).map(|window| window.value).collect();
         env.execute("ratio").unwrap();
-        assert_eq!(counts.take().iter().sum::<u64>(), 100_000 * ratio as u64);
-        // One for each record, and at most three for each of the 20,000 slices.
+        let missed = 100_000 * ratio as u64 - counts.take().iter().sum::<u64>();
+        assert!(missed <= if behind > 0 { 40_000 } else { 0 }, "{missed}");
+        // One for each record, and a few for each of the 20,000 slices.
         let steps = STEPS.swap(0, Relaxed);
-        assert!(steps <= 161_000, "{steps} at ratio {ratio}");
+        assert!(steps <= most, "{steps} at ratio {ratio}");
     }
 }
 
