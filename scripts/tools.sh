@@ -78,3 +78,27 @@ provide_rotel() {
   pip_unpack rotel rotel==0.0.1a15
   export PATH=$PATH:$tools/rotel/rotel
 }
+
+# conda_unpack FOLDER PACKAGE...: from conda-forge.
+conda_unpack() {
+  [[ -f $tools/$1/.complete ]] && return
+  has micromamba || { echo "please install micromamba, which fetches ${*:2}" >&2; exit 1; }
+  rm -rf "${tools:?}/$1"
+  micromamba create --yes --quiet --prefix "$tools/$1" --channel conda-forge "${@:2}" > /dev/null
+  touch "$tools/$1/.complete"
+}
+
+# A server for S3's protocol.
+provide_seaweedfs() {
+  has weed && return
+  conda_unpack seaweedfs seaweedfs
+  export PATH=$PATH:$tools/seaweedfs/bin
+}
+
+# A finished build of the version that the crate wraps saves compiling it for many minutes.
+provide_rocksdb() {
+  conda_unpack rocksdb 'rocksdb=11.8.1=*default'
+  compgen -G '/usr/lib/*/libclang-[0-9]*.so*' > /dev/null || install_packages libclang-dev
+  export ROCKSDB_LIB_DIR=$tools/rocksdb/lib
+  export LD_LIBRARY_PATH=$ROCKSDB_LIB_DIR${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+}

@@ -1,12 +1,13 @@
 //! From events to alerts: the part of the job that `watch` and `demo` share.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize, Serializer};
-use streamgauge::connectors::Print;
+use streamgauge::connectors::{FileSink, Print};
 use streamgauge::metrics::config::parse_duration;
 use streamgauge::prelude::*;
 
@@ -109,12 +110,13 @@ impl Rule {
         total >= self.min_events && share > u128::from(self.threshold) * u128::from(total)
     }
 
-    /// Prints the alerts of `events`, and returns the lines that were kept of late ones.
-    pub fn print_alerts(
+    /// Writes the alerts of `events` to a folder or else prints them, and returns the lines that were kept of late ones.
+    pub fn write_alerts(
         self,
         events: DataStream<Event>,
         window: Duration,
         order: Order,
+        folder: Option<&Path>,
     ) -> DataStream<RawLine> {
         let rows = events
             .key_by_ref(|event| &event.key)
@@ -160,7 +162,12 @@ impl Rule {
             errors: value.errors,
             partial,
         });
-        printed.name("Format").add_sink(Print::json_lines()).name("Alerts");
+        let printed = printed.name("Format");
+        let sink = match folder {
+            Some(folder) => printed.add_sink(FileSink::json_lines(folder)),
+            None => printed.add_sink(Print::json_lines()),
+        };
+        sink.name("Alerts");
         late.name("Late")
     }
 }

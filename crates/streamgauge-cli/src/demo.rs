@@ -48,7 +48,7 @@ impl Demo {
                 |event| event.time,
                 live::watermarks(Duration::from_millis(500), self.window),
             );
-        self.rule.print_alerts(events, self.window, Order::AsTheyClose);
+        self.rule.write_alerts(events, self.window, Order::AsTheyClose, None);
         let began = Instant::now();
         report::conclude(env.execute("demo"), began.elapsed())
     }

@@ -31,6 +31,9 @@ pub struct Watch {
     /// How long a pipe or socket is waited for; what comes later is counted as late
     #[arg(long, default_value = "5s", value_parser = duration)]
     max_delay: Duration,
+    /// Write the alerts to *.jsonl files in this folder; with checkpoints, each exactly once
+    #[arg(long, value_name = "DIR")]
+    output: Option<PathBuf>,
     /// Keep malformed and late lines there
     #[arg(long, value_name = "FILE")]
     rejects: Option<PathBuf>,
@@ -91,11 +94,14 @@ impl Watch {
         let finished = input.finished()?;
         let is_live = finished.is_none();
         let (rejects, summary) = (self.rejects.as_deref(), self.job.summary.as_deref());
-        for (flag, output) in [("--rejects", rejects), ("--summary", summary)] {
+        for (flag, output) in
+            [("--rejects", rejects), ("--summary", summary), ("--output", self.output.as_deref())]
+        {
             refuse_overwriting(flag, output, [input.path(), self.job.config.as_deref()])?;
         }
 
-        let env = self.job.environment()?;
+        let (fresh, env) = (self.job.fresh, self.job.environment()?);
+        let question = self.fields.describe();
         let findings = Arc::new(Findings::new(self.fields, is_live));
         let format =
             EventFormat { findings: Arc::clone(&findings), keeps_lines: rejects.is_some() };
@@ -109,9 +115,12 @@ impl Watch {
         };
         let shared = Arc::clone(&findings);
         let events = parsed.name("Input").process(move |ctx| {
+            refuse_other_fields(ctx, &question)?;
+            // What is left of an input need not have every field.
+            let is_resumed = ctx.is_restored();
             let (findings, subtasks, stop) =
                 (Arc::clone(&shared), ctx.parallelism(), ctx.stop_signal());
-            Measure::open(ctx, move || findings.reader_ended(subtasks, stop.is_set()))
+            Measure::open(ctx, move || findings.reader_ended(subtasks, is_resumed || stop.is_set()))
         });
         let (malformed, events) = (events.side_output(MALFORMED_LINES), events.name("Measure"));
         let (events, order) = if is_live {
@@ -125,10 +134,12 @@ impl Watch {
         } else {
             (events.assign_timestamps(|event| event.time, Watermarks::at_end()), Order::Sorted)
         };
-        let late = self.rule.print_alerts(events, self.window, order);
+        let late = self.rule.write_alerts(events, self.window, order, self.output.as_deref());
         if let Some(path) = rejects {
-            // A file's rejects can be had again by reading it again. Those of a live input cannot.
-            let opened = File::options().create(true).write(true).truncate(!is_live).open(path);
+            // A file's rejects can be had again by reading it again. Those of a live input cannot,
+            // nor those from before a checkpoint.
+            let is_whole = !is_live && (fresh || !env.has_checkpoints());
+            let opened = File::options().create(true).write(true).truncate(is_whole).open(path);
             opened.map_err(|error| {
                 Error::from(error).context(format!("--rejects {}", path.display()))
             })?;
@@ -145,6 +156,17 @@ impl Watch {
         let result = job.wait();
         findings.show();
         report::conclude(result, began.elapsed())
+    }
+}
+
+/// Counts that were made by other fields must not be added to.
+fn refuse_other_fields(ctx: &RuntimeContext, fields: &str) -> Result<()> {
+    let state = ctx.union_operator_state::<String>("fields")?;
+    match std::mem::replace(&mut *state.items(), vec![fields.into()]).first() {
+        Some(saved) if saved != fields => Err(Error::refusal(format_args!(
+            "the checkpoint was made with {saved}; use those again, or start over with --fresh"
+        ))),
+        _ => Ok(()),
     }
 }
 

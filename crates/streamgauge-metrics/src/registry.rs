@@ -1,7 +1,7 @@
 //! The list of all series, and the snapshots taken from it.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use parking_lot::Mutex;
@@ -10,7 +10,8 @@ use crate::accumulators::AccumulatorBoard;
 use crate::callback::{self, Callback};
 use crate::clock::epoch_ms;
 use crate::{
-    Clock, GroupPath, MetricGroup, Part, Probe, Sample, Scope, SharedCounter, Snapshot, Value,
+    Clock, GroupPath, Level, MetricGroup, Part, Probe, Sample, Scope, SharedCounter, Snapshot,
+    Value,
 };
 
 /// How many series users may register before new ones fold into overflow series.
@@ -129,6 +130,22 @@ impl Registry {
             *listed = Arc::new(Listed { callbacks: callbacks.collect(), series });
         }
         Arc::clone(&listed)
+    }
+
+    /// Removes the series of all tasks and operators, whose threads must have ended. Users' series
+    /// are taken to be among them, so they count towards the limit no more.
+    pub fn retire_tasks(&self) {
+        let of_task = |series: &&Arc<Series>| {
+            matches!(series.group.scope.level(), Level::Task | Level::Operator)
+        };
+        self.listed()
+            .series
+            .iter()
+            .filter(of_task)
+            .for_each(|series| series.closed.store(true, Relaxed));
+        self.0.departures.store(true, Release);
+        self.0.user_series.store(0, Relaxed);
+        self.0.user_groups.store(0, Relaxed);
     }
 
     /// Lets meters and histograms note where they stand. A [`Sampler`](crate::Sampler) calls this

@@ -7,6 +7,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_bytes::ByteBuf;
 
 use crate::Result;
 
@@ -16,6 +17,24 @@ pub(crate) fn encode<T: Serialize + ?Sized>(value: &T, mut to: impl Write) -> Re
 
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     Ok(rmp_serde::from_slice(bytes)?)
+}
+
+pub(crate) fn to_bytes<T: Serialize>(value: &T) -> Result<ByteBuf> {
+    Ok(rmp_serde::to_vec_named(value)?.into())
+}
+
+/// Takes one value off the front of `bytes`.
+pub(crate) fn decode_next<T: DeserializeOwned>(bytes: &mut &[u8]) -> Result<T> {
+    Ok(rmp_serde::from_read(bytes)?)
+}
+
+/// The same, for a value that an earlier version of the program may have saved. It is an error if
+/// the type has no place for some field.
+pub(crate) fn decode_saved<T: DeserializeOwned>(bytes: &mut &[u8]) -> Result<T> {
+    let (mut source, mut ignored) = (rmp_serde::Deserializer::new(bytes), None);
+    let value = serde_ignored::deserialize(&mut source, |path| ignored = Some(path.to_string()))?;
+    ignored
+        .map_or(Ok(value), |path| Err(format!("its type no longer has the field {path:?}").into()))
 }
 
 /// How many bytes [`encode`] writes, up to the point where it fails if it does.

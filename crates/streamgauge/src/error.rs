@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use streamgauge_metrics::ConfigError;
 use streamgauge_metrics::accumulators::Accumulators;
@@ -13,6 +14,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Any error, or a message. It prints with its causes, so a `main` that returns it fails readably.
 pub struct Error(Box<Boxed>);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Refusal(String);
 
 impl Error {
     /// Puts `context`, such as a file's name, before the message.
@@ -31,12 +36,26 @@ impl Error {
         Context(Box::new(context), *self.0).into()
     }
 
+    /// An error that no restart would mend, so the job fails at once.
+    pub fn refusal(why: impl fmt::Display) -> Self {
+        Refusal(why.to_string()).into()
+    }
+
+    pub(crate) fn is_refusal(&self) -> bool {
+        self.downcast_ref::<Refusal>().is_some()
+    }
+
     /// The error of type `E`, if this is one or was caused by one.
     pub fn downcast_ref<E: std::error::Error + 'static>(&self) -> Option<&E> {
         self.chain().find_map(|error| error.downcast_ref())
     }
 
-    pub(crate) fn of_panic(panic: Box<dyn Any + Send>) -> Self {
+    /// Turns a panic into an error.
+    pub(crate) fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(Self::of_panic(panic)))
+    }
+
+    fn of_panic(panic: Box<dyn Any + Send>) -> Self {
         let formatted = panic.downcast_ref::<String>().map(String::as_str);
         match formatted.or_else(|| panic.downcast_ref::<&str>().copied()) {
             Some(message) => format!("panicked: {message}").into(),
@@ -93,10 +112,14 @@ pub enum JobError {
     /// The system refused the job a thread or a file.
     #[error("{0}")]
     System(Error),
+    /// The checkpoints' folder is in use or cannot be read, or what it holds does not fit the job.
+    /// Nothing ran.
+    #[error("{0}")]
+    Recovery(Error),
     /// An operator returned an error or panicked.
     #[error("operator {operator:?} failed in subtask {subtask}: {cause}")]
     Failed {
-        /// The operator's name.
+        /// The operator's name, or `Checkpoints` if the fault was theirs.
         operator: String,
         /// The index of its subtask, from 0.
         subtask: usize,

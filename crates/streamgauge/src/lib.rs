@@ -32,11 +32,14 @@
 mod api;
 mod chain;
 mod check;
+mod checkpoint;
 mod codec;
 pub mod connectors;
+mod durable;
 mod error;
 mod operators;
 mod plan;
+mod reactor;
 mod runtime;
 mod settings;
 mod state;
@@ -56,7 +59,9 @@ pub use check::ConfigCheck;
 pub use error::{Error, JobError, Result};
 #[cfg(feature = "mimalloc")]
 pub use mimalloc::MiMalloc;
-pub use state::{KeyedContext, ListState, MapState, TimeDomain, Timer, Ttl, ValueState};
+pub use state::{
+    KeyedContext, ListState, MapState, OperatorState, TimeDomain, Timer, Ttl, ValueState,
+};
 pub use streamgauge_metrics as metrics;
 pub use streamgauge_metrics::accumulators;
 pub use time::Timestamp;
@@ -72,8 +77,8 @@ pub mod prelude {
         AsyncOptions, BroadcastProcessFunction, Collector, DataStream, Environment, JoinFunction,
         KeyedBroadcastProcessFunction, KeyedCoProcessFunction, KeyedContext, KeyedMapFunction,
         KeyedProcessFunction, KeyedRuntimeContext, KeyedStream, ListState, MapFunction, MapState,
-        OnError, OutputTag, ProcessFunction, Result, RuntimeContext, Session, Sliding, Timer,
-        Timestamp, Ttl, Tumbling, ValueState, Watermarks, Windowed,
+        OnError, OperatorState, OutputTag, ProcessFunction, Result, RuntimeContext, Session,
+        Sliding, Timer, Timestamp, Ttl, Tumbling, ValueState, Watermarks, Windowed,
     };
 }
 

@@ -6,6 +6,9 @@ use streamgauge_metrics::config::{closest, parse_duration};
 use streamgauge_metrics::reporters::Reporters;
 use streamgauge_metrics::{Config, ConfigError, DEFAULT_SERIES_LIMIT, Scope, host_name};
 
+use crate::checkpoint::{self, Recovery};
+use crate::state::Backend;
+
 pub(crate) const PARALLELISM: &str = "parallelism.default";
 pub(crate) const MAX_PARALLELISM: &str = "pipeline.max-parallelism";
 const CHAINING: &str = "pipeline.operator-chaining.enabled";
@@ -35,13 +38,9 @@ const KNOWN: [&str; 13] = [
     "jmx.server.port",
 ];
 
-/// Flink settings that ask for something this release does not do. To ignore them would let a job
-/// run without a guarantee that its owner counts on.
-const REFUSED: [(&str, &str); 3] = [
-    ("execution.checkpointing.interval", "checkpoints are not supported"),
-    ("execution.savepoint.path", "savepoints are not supported"),
-    ("execution.state-recovery.path", "savepoints are not supported"),
-];
+fn known_keys() -> impl Iterator<Item = &'static str> {
+    KNOWN.into_iter().chain(Backend::KEYS).chain(checkpoint::KEYS.into_iter().flatten().copied())
+}
 
 /// Flink's settings under `metrics.` that have no effect on the reporters here.
 const INERT_METRICS: [&str; 4] =
@@ -58,6 +57,8 @@ pub(crate) struct Settings {
     tm_id: String,
     pub(crate) series_limit: usize,
     pub(crate) markers: Markers,
+    pub(crate) recovery: Recovery,
+    pub(crate) backend: Backend,
     pub(crate) record_latency: bool,
 }
 
@@ -125,6 +126,8 @@ impl Settings {
             parallelism: parallelism.unwrap_or(cores.min(key_groups.into()).min(MOST_SUBTASKS)),
             key_groups,
             markers: Markers::read(config)?,
+            recovery: Recovery::read(config)?,
+            backend: Backend::read(config)?,
             record_latency: config.flag(RECORD_LATENCY)?.unwrap_or(true),
             chaining: config.flag(CHAINING)?.or(config.flag(OLD_CHAINING)?).unwrap_or(true),
             tm_id: config.get(RESOURCE_ID).map_or_else(|| format!("{host}:0"), String::from),
@@ -146,10 +149,12 @@ pub(crate) struct OtherKeys {
 impl OtherKeys {
     pub(crate) fn of(config: &Config) -> Self {
         let (mut problems, mut ignored) = (Vec::new(), Vec::new());
-        for (key, _) in
-            config.iter().filter(|(key, _)| !(KNOWN.contains(key) || Reporters::reads(key)))
-        {
-            match problem_with(key, config) {
+        for (key, _) in config.iter().filter(|(key, _)| {
+            !(known_keys().any(|known| known == *key)
+                || Backend::reads(key)
+                || Reporters::reads(key))
+        }) {
+            match problem_with(key) {
                 Some(problem) => problems.push(ConfigError::new(key, problem)),
                 None => ignored.push(key),
             }
@@ -159,13 +164,8 @@ impl OtherKeys {
     }
 }
 
-fn problem_with(key: &str, config: &Config) -> Option<String> {
-    if let Some((_, lack)) = REFUSED.iter().find(|(refused, _)| *refused == key)
-        && !config.duration(key).is_ok_and(|value| value.is_some_and(|value| value.is_zero()))
-    {
-        return Some(format!("{lack}; remove this setting"));
-    }
-    if let Some(meant) = closest(key, KNOWN) {
+fn problem_with(key: &str) -> Option<String> {
+    if let Some(meant) = closest(key, known_keys()) {
         return Some(format!("no such setting; did you mean {meant}?"));
     }
     let is_for_metrics = closest(key.split_once('.')?.0, ["metrics"]).is_some();

@@ -34,6 +34,12 @@ fn condition(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl Fields {
+    /// As they are given on the command line.
+    pub fn describe(&self) -> String {
+        let [key, time, error] = self.names();
+        format!("--key {key} --time {time} --error {error}={}", self.error_value())
+    }
+
     pub fn names(&self) -> [&str; 3] {
         [&self.key, &self.time, &self.error.0]
     }

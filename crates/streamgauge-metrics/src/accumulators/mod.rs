@@ -116,6 +116,11 @@ impl<A: Accumulator> Acc<A> {
         self.0.changed.set(true);
     }
 
+    /// A copy of this part as it is now.
+    pub fn to_accumulator(&self) -> A {
+        self.0.accumulator.borrow().clone()
+    }
+
     /// The result of this part alone.
     pub fn local_value(&self) -> A::Out {
         self.0.accumulator.borrow().value()

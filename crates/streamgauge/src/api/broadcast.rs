@@ -123,9 +123,14 @@ impl<T: 'static, B: Data> BroadcastConnected<DataStream<T>, B> {
         self,
         open: impl Fn(&mut RuntimeContext) -> Result<F> + Send + Sync + 'static,
     ) -> DataStream<F::Out> {
-        self.main.beside(self.broadcast).transform("Co-Process-Broadcast", move |mut ctx| {
-            let function = WithState::<F, F::State, B>::new(open(&mut ctx)?);
-            Ok(Broadcast(Process::new(function, ErrorPolicy::of(&ctx)), ErrorPolicy::of(&ctx)))
+        self.main.beside(self.broadcast).transform("Co-Process-Broadcast", move |ctx| {
+            Broadcast::open(ctx, |mut ctx| {
+                let function = open(&mut ctx)?;
+                Ok(Process::new(
+                    WithState::<F, F::State, B>::open(&ctx, function)?,
+                    ErrorPolicy::of(&ctx),
+                ))
+            })
         })
     }
 }
@@ -138,12 +143,12 @@ impl<K: Key, T: Data, B: Data> BroadcastConnected<KeyedStream<K, T>, B> {
     ) -> DataStream<F::Out> {
         let KeyedStream { stream, keying } = self.main;
         stream.beside(self.broadcast).transform("Co-Process-Broadcast-Keyed", move |ctx| {
-            let errors = ErrorPolicy::of(&ctx);
-            let open = |ctx: &mut _| open(ctx).map(WithState::<F, F::State, B>::new);
-            Ok(Broadcast(
-                KeyedProcess::open(ctx, Arc::clone(&keying), Timing::default(), open)?,
-                errors,
-            ))
+            Broadcast::open(ctx, |ctx| {
+                KeyedProcess::open(ctx, Arc::clone(&keying), Timing::default(), |ctx| {
+                    let function = open(ctx)?;
+                    WithState::<F, F::State, B>::open(ctx, function)
+                })
+            })
         })
     }
 }

@@ -1,8 +1,10 @@
 //! What a function is built from.
 
 use std::borrow::Borrow;
+use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::rc::Rc;
 use std::sync::{Arc, Weak};
 use std::task::Waker;
 
@@ -10,10 +12,13 @@ use serde::Serialize;
 use streamgauge_metrics::accumulators::{Acc, Accumulator, AccumulatorKey, LocalAccumulators};
 use streamgauge_metrics::{Config, MetricGroup};
 
+use crate::checkpoint::Keeper;
 use crate::plan::{Graph, Placed};
 use crate::runtime::Job;
 use crate::state::Store;
-use crate::{Data, Key, ListState, MapState, OnError, Parameters, Result, Ttl, ValueState};
+use crate::{
+    Data, Key, ListState, MapState, OnError, OperatorState, Parameters, Result, Ttl, ValueState,
+};
 
 /// One subtask of one operator, while its function is being built.
 ///
@@ -38,6 +43,8 @@ pub struct RuntimeContext {
     pub(crate) group: MetricGroup,
     pub(crate) accumulators: LocalAccumulators,
     pub(crate) waker: Waker,
+    pub(crate) keeper: Rc<Keeper>,
+    uid: Option<String>,
 }
 
 impl RuntimeContext {
@@ -59,6 +66,8 @@ impl RuntimeContext {
             subtask,
             parallelism: graph.tasks[*task].parallelism,
             group,
+            keeper: Keeper::new(job, (operator, subtask), graph.tasks[*task].parallelism),
+            uid: node.uid.clone(),
             accumulators: job.registry.accumulators().local(name, operator, subtask),
             waker,
         }
@@ -118,7 +127,59 @@ impl RuntimeContext {
         key: impl Borrow<AccumulatorKey<A>>,
         empty: A,
     ) -> Result<Acc<A>> {
-        Ok(self.accumulators.add(key.borrow(), empty)?)
+        let (key, name) = (key.borrow(), key.borrow().name());
+        let part = self.accumulators.add(key, self.keeper.saved_accumulator(name, empty)?)?;
+        self.keeper.keep_accumulator(name, part.clone());
+        Ok(part)
+    }
+
+    /// A list of this subtask's that checkpoints save. It holds what was saved, if anything was.
+    pub fn operator_state<T: Data>(&self, name: &str) -> Result<OperatorState<T>> {
+        self.keep(name, self.keeper.saved_share(name)?)
+    }
+
+    /// The same, except that on a restore every subtask gets the items of them all, and keeps those
+    /// that it wants.
+    pub fn union_operator_state<T: Data>(&self, name: &str) -> Result<OperatorState<T>> {
+        let saved = self.keeper.saved_lists(name)?;
+        self.keep(name, saved.map(|lists| lists.into_iter().flatten().collect()))
+    }
+
+    pub(crate) fn keep<T: Data>(
+        &self,
+        name: &str,
+        saved: Option<Vec<T>>,
+    ) -> Result<OperatorState<T>> {
+        let (is_restored, items) =
+            (saved.is_some(), Rc::new(RefCell::new(saved.unwrap_or_default())));
+        self.keeper.keep_list(name, Rc::clone(&items))?;
+        Ok(OperatorState { items, is_restored })
+    }
+
+    /// Whether the job takes checkpoints.
+    pub fn has_checkpoints(&self) -> bool {
+        self.job.settings.recovery.checkpoints.is_some()
+    }
+
+    /// Whether the operator starts from a checkpoint or a savepoint.
+    pub fn is_restored(&self) -> bool {
+        self.keeper.is_restored()
+    }
+
+    /// Letters and digits that are the same for this operator in every run with the same folder of
+    /// checkpoints, and for no other operator or job.
+    pub fn writer_id(&self) -> String {
+        let folder = self
+            .job
+            .settings
+            .recovery
+            .checkpoints
+            .as_ref()
+            .map(|schedule| schedule.folder.to_string());
+        let operator = self.uid.clone().ok_or(self.operator);
+        let owner =
+            serde_json::json!([folder.as_ref().unwrap_or(&self.job.id), operator]).to_string();
+        format!("{:016x}", murmur3::murmur3_x64_128_of_slice(owner.as_bytes(), 0) as u64)
     }
 
     /// Gives the subtask another turn, from any thread. A source or sink that has said that it must
@@ -178,8 +239,8 @@ impl<K> KeyedRuntimeContext<K> {
         }
     }
 
-    pub(crate) fn into_store(self) -> Store {
-        self.store
+    pub(crate) fn into_parts(self) -> (RuntimeContext, Store) {
+        (self.plain, self.store)
     }
 
     /// One value for each key.

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::fmt::Display;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use streamgauge_metrics::Config;
 use streamgauge_metrics::reporters::Reporter;
 
 use super::options::HELP;
+use crate::checkpoint::{DIR, INTERVAL, Recovery};
 use crate::connectors::{
     BlockingIter, Lines, ParallelIter, SerialIter, SocketSource, Source, SourceReader,
 };
@@ -83,6 +84,17 @@ impl Environment {
         self.set(PARALLELISM, parallelism)
     }
 
+    /// Sets `execution.checkpointing.interval` and `execution.checkpointing.dir`.
+    pub fn enable_checkpointing(&self, interval: Duration, folder: impl AsRef<Path>) -> &Self {
+        self.set(INTERVAL, format_args!("{} us", interval.as_micros()))
+            .set(DIR[0], folder.as_ref().display())
+    }
+
+    /// Whether the settings so far turn checkpoints on.
+    pub fn has_checkpoints(&self) -> bool {
+        Recovery::read(&self.config()).is_ok_and(|recovery| recovery.checkpoints.is_some())
+    }
+
     /// Sets `metrics.latency.interval`: how often each subtask of a source sends a latency marker.
     pub fn set_latency_tracking_interval(&self, interval: Duration) -> &Self {
         self.set(MARKER_INTERVAL, format_args!("{} us", interval.as_micros()))
@@ -110,10 +122,8 @@ impl Environment {
     pub fn add_source<S: Source>(&self, source: S) -> DataStream<<S::Reader as SourceReader>::Out> {
         let (role, name) =
             (Role::Source { parallel: source.is_parallel() }, source.name().to_owned());
-        let node = Node::new(role, &name, Vec::new(), move |mut ctx| {
-            let reader = source.open(&mut ctx)?;
-            Ok(SourceOperator::new(&ctx, reader))
-        });
+        let node =
+            Node::new(role, &name, Vec::new(), move |ctx| SourceOperator::open(ctx, &source));
         let wire = serde_wire::<<S::Reader as SourceReader>::Out>();
         DataStream::new(self.clone(), self.add(node), 0, wire)
     }

@@ -2,7 +2,7 @@
 
 use std::borrow::Borrow;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +14,7 @@ use streamgauge_metrics::accumulators::{
 
 use super::summary::SummaryFile;
 use crate::JobError;
+use crate::checkpoint::{Event, Location, SavepointRequest};
 use crate::runtime::{Execution, Failure, Job, Launch};
 
 /// How far a job has come, in Flink's terms.
@@ -27,11 +28,15 @@ pub enum JobState {
     Running,
     /// An operator has failed, and the others are being dropped.
     Failing,
+    /// It waits to start again from its last checkpoint.
+    Restarting,
     /// The job was cancelled, and its operators are being dropped.
     Cancelling,
     /// Every record that was read has been handled.
     Finished,
-    /// An operator failed.
+    /// It was stopped with a checkpoint or a savepoint, from which it can go on.
+    Suspended,
+    /// An operator failed, and the job was not restarted.
     Failed,
     /// The job was cancelled, or nobody read its output any more.
     Canceled,
@@ -40,7 +45,7 @@ pub enum JobState {
 impl JobState {
     /// Whether the state is final.
     pub fn has_ended(self) -> bool {
-        matches!(self, Self::Finished | Self::Failed | Self::Canceled)
+        matches!(self, Self::Finished | Self::Suspended | Self::Failed | Self::Canceled)
     }
 }
 
@@ -91,10 +96,30 @@ impl JobHandle {
         self.execution.reporter_address(name)
     }
 
-    /// Has the sources end early. What they have read is handled, and open windows fire as
-    /// [`partial`](crate::Windowed::partial).
+    /// Has the sources read no more. What they have read is handled. With checkpoints, the job then
+    /// takes a last one and is [suspended](JobState::Suspended). Without, its input ends there, and
+    /// open windows fire as [`partial`](crate::Windowed::partial).
     pub fn stop(&self) {
         self.execution.job.stop();
+    }
+
+    /// Saves the job's state in a new folder within `folder`, and returns the path of that. It stays
+    /// until you remove it. The setting `execution.state-recovery.path` starts a job from it.
+    pub fn savepoint(&self, folder: impl AsRef<Path>) -> crate::Result<String> {
+        self.request_savepoint(folder.as_ref(), false)
+    }
+
+    /// The same, after which the job does nothing more and is [suspended](JobState::Suspended).
+    pub fn stop_with_savepoint(&self, folder: impl AsRef<Path>) -> crate::Result<String> {
+        self.request_savepoint(folder.as_ref(), true)
+    }
+
+    fn request_savepoint(&self, folder: &Path, stops_job: bool) -> crate::Result<String> {
+        let (job, (reply, outcome)) = (&self.execution.job, std::sync::mpsc::channel());
+        let folder =
+            Location::parse(folder.to_str().ok_or("the folder's name is not UTF-8")?, &job.config)?;
+        job.liaison.send(Event::Savepoint(SavepointRequest { folder, stops_job, reply }));
+        outcome.recv().map_err(|_| "the job ended or failed before the savepoint was taken")?
     }
 
     /// Whether the job has been asked to stop, by [`stop`](Self::stop) or by a signal.
@@ -107,13 +132,13 @@ impl JobHandle {
         self.execution.job.cancel();
     }
 
-    /// Waits up to `timeout` for the job to end or fail, and says whether it has.
+    /// Waits up to `timeout` for the job to end, and says whether it has.
     pub fn wait_timeout(&self, timeout: Duration) -> bool {
         self.execution.job.wait_timeout(timeout)
     }
 
     /// Waits for the job to end.
-    pub fn wait(mut self) -> Result<JobResult, JobError> {
+    pub fn wait(self) -> Result<JobResult, JobError> {
         self.execution.wait();
         let job = Arc::clone(&self.execution.job);
         let accumulators = job.registry.accumulators().merged();
@@ -131,7 +156,7 @@ impl JobHandle {
     }
 }
 
-/// What is left of a job that finished or was cancelled.
+/// What is left of a job that finished, was suspended or was cancelled.
 pub struct JobResult {
     job: Arc<Job>,
     accumulators: Accumulators,
@@ -143,7 +168,7 @@ impl JobResult {
         &self.job.name
     }
 
-    /// [`JobState::Finished`] or [`JobState::Canceled`].
+    /// [`JobState::Finished`], [`JobState::Suspended`] or [`JobState::Canceled`].
     pub fn state(&self) -> JobState {
         self.job.state().0
     }

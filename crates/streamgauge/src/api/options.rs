@@ -7,6 +7,7 @@ use streamgauge_metrics::{Config, ConfigError};
 
 use super::parameters::flags;
 use crate::Parameters;
+use crate::checkpoint::FRESH;
 use crate::settings::{MOST_SUBTASKS, PARALLELISM};
 
 pub(super) const HELP: &str = "\
@@ -15,6 +16,7 @@ Options:
       --config FILE     Flink's flink-conf.yaml or config.yaml
   -D KEY=VALUE          one setting, over those of the file
       --summary FILE    write the job's state and accumulators there, as JSON
+      --fresh           start over, and not from the last checkpoint
       --params FILE     job parameters, from a .properties file
       --NAME VALUE      one job parameter, over those of the file";
 
@@ -30,6 +32,8 @@ pub struct LaunchOptions {
     pub definitions: Vec<String>,
     /// `--summary`.
     pub summary: Option<PathBuf>,
+    /// `--fresh`.
+    pub fresh: bool,
     /// `--params`, and every other flag.
     pub parameters: Parameters,
 }
@@ -51,6 +55,10 @@ impl LaunchOptions {
                 "config" => options.config = Some(given?.into()),
                 "D" => options.definitions.push(given?),
                 "summary" => options.summary = Some(given?.into()),
+                "fresh" => {
+                    let wrong = |_| ConfigError::new(&flag, "it takes no value");
+                    options.fresh = value.map_or(Ok(true), |value| value.parse().map_err(wrong))?;
+                }
                 "params" => from_file = Some(Parameters::from_properties_file(given?)?),
                 _ => {
                     if let Some(meant) = closest(&name, ["parallelism", "config", "summary"]) {
@@ -79,6 +87,9 @@ impl LaunchOptions {
                 return Err(ConfigError::new("--parallelism", problem));
             }
             config.set(PARALLELISM, parallelism);
+        }
+        if self.fresh {
+            config.set(FRESH, true);
         }
         Ok(config)
     }

@@ -61,6 +61,8 @@ pub(crate) enum Control {
     CutShort(Timestamp),
     /// A latency marker. It goes to one subtask of each next task.
     Marker(Marker),
+    /// All that came before it belongs to a checkpoint, and nothing after it.
+    Barrier(Barrier),
     /// Nothing follows. It is also the last watermark.
     End,
 }
@@ -72,6 +74,16 @@ pub(crate) struct Marker {
     pub(crate) subtask: u16,
     /// By the monotonic clock.
     pub(crate) sent_at: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Barrier {
+    pub(crate) id: u64,
+    /// Whether the job is being suspended, so that operators do nothing after it.
+    pub(crate) is_last: bool,
+    pub(crate) is_savepoint: bool,
+    /// By the monotonic clock.
+    pub(crate) triggered_at: u64,
 }
 
 impl Control {

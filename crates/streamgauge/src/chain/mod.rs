@@ -19,7 +19,7 @@ use std::any::Any;
 
 pub use collector::Collector;
 pub(crate) use collector::{Fork, Port};
-pub(crate) use element::{Batch, Control, Element, Marker};
+pub(crate) use element::{Barrier, Batch, Control, Element, Marker};
 pub(crate) use metrics::{
     Known, MarkerObserver, OperatorMetrics, counter_with_rate, show_with_rate,
 };

@@ -5,6 +5,7 @@
 //! nanoseconds of the monotonic clock.
 
 use serde::{Deserialize, Serialize};
+use streamgauge_metrics::Clock;
 
 /// Ages that differ by less than one part in this many are not told apart. Histograms could not.
 const RESOLUTION: u64 = 64;
@@ -57,6 +58,11 @@ impl Parked {
     /// For work that no record caused.
     pub(crate) fn at(now: u64) -> Self {
         Self { read_at: now, ..Self::default() }
+    }
+
+    /// For what is read from a checkpoint or from disk, where no origin is kept.
+    pub(crate) fn now() -> Self {
+        Self::at(Clock::default().now())
     }
 
     #[inline]

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::pace::Pace;
 use super::{Batch, Collector, Control, Element, Flow, Link, OperatorMetrics, Port, Run, Turn};
 use crate::Result;
+use crate::checkpoint::{Keeper, Snapshot};
 use crate::state::StateView;
 
 /// What an operator does with batches and control. Every call should be short: work that can grow
@@ -26,6 +27,22 @@ pub(crate) trait Operator: 'static {
     /// Sees a control, and returns what to pass on once the work that it causes is done.
     fn control(&mut self, control: Control, _out: &mut Collector<Self::Out>) -> Option<Control> {
         Some(control)
+    }
+
+    /// A control that starts here, as a source's barriers and its end do. It is asked for when there
+    /// is no kept work.
+    fn own_control(&mut self, _turn: &Turn) -> Option<Control> {
+        None
+    }
+
+    /// Brings the operator's [operator state](crate::OperatorState) up to date for a checkpoint.
+    fn prepare_snapshot(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Adds any keyed state, in this turn or in later ones, and sends it.
+    fn snapshot(&mut self, snapshot: Snapshot) {
+        snapshot.send();
     }
 
     /// Whether it can go on. If not, it has arranged for the subtask to be woken.
@@ -55,6 +72,9 @@ pub(crate) struct Stage<O: Operator> {
     queue: VecDeque<Element<O::In>>,
     /// A control that waits behind the operator's kept work.
     held: Option<Control>,
+    /// Whether the last barrier has passed.
+    is_suspended: bool,
+    keeper: Rc<Keeper>,
     out: Collector<O::Out>,
     pace: Pace,
     turn: Rc<Turn>,
@@ -62,23 +82,59 @@ pub(crate) struct Stage<O: Operator> {
 }
 
 impl<O: Operator> Stage<O> {
-    pub(crate) fn new(operator: O, position: usize, out: Collector<O::Out>) -> Self {
+    pub(crate) fn new(
+        operator: O,
+        position: usize,
+        out: Collector<O::Out>,
+        keeper: Rc<Keeper>,
+    ) -> Self {
         let turn = Rc::clone(out.turn());
         let (queue, pace) = (VecDeque::new(), Pace::new());
-        Self { operator, position, queue, held: None, out, pace, turn, turn_number: 0 }
+        Self {
+            operator,
+            position,
+            queue,
+            held: None,
+            is_suspended: false,
+            keeper,
+            out,
+            pace,
+            turn,
+            turn_number: 0,
+        }
+    }
+
+    fn pass_on(&mut self, control: Control) -> Result<()> {
+        match control {
+            Control::Barrier(barrier) => {
+                self.operator.prepare_snapshot()?;
+                self.operator.snapshot(self.keeper.snapshot(Some(barrier)));
+                self.is_suspended = barrier.is_last;
+            }
+            Control::End => {
+                // One that was closed before the checkpoint has nothing more to say.
+                if !self.keeper.had_ended() {
+                    self.operator.close()?;
+                }
+                self.operator.prepare_snapshot()?;
+                self.keeper.snapshot(None).send();
+            }
+            _ => {}
+        }
+        self.out.emit_control(control);
+        Ok(())
     }
 
     /// Takes one step, and says how many records it handled, or `None` if there was nothing to do.
     fn step(&mut self, limit: usize) -> Result<Option<usize>> {
+        if self.is_suspended {
+            return Ok(None);
+        }
         if let Some(records) = self.operator.resume(limit, &mut self.out)? {
             return Ok(Some(records));
         }
-        if let Some(control) = self.held.take() {
-            if control == Control::End {
-                self.operator.close()?;
-            }
-            self.out.emit_control(control);
-            return Ok(Some(0));
+        if let Some(control) = self.held.take().or_else(|| self.operator.own_control(&self.turn)) {
+            return self.pass_on(control).map(|()| Some(0));
         }
         match Element::take(&mut self.queue, limit) {
             Some(Element::Batch(batch)) => {

@@ -5,24 +5,32 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Sink, SinkWriter};
+use super::{Committer, Sink, SinkWriter, Transactions};
 use crate::{Result, RuntimeContext};
 
 /// The records that have reached a [`collect`](crate::DataStream::collect). Clones share them.
-pub struct Collected<T>(Arc<Mutex<BTreeMap<usize, Vec<T>>>>);
+///
+/// With checkpoints, records show once the next has been taken, so a restart repeats none.
+pub struct Collected<T>(Arc<Mutex<Records<T>>>);
+
+struct Records<T> {
+    by_subtask: BTreeMap<usize, Vec<T>>,
+    /// By transaction, each with its subtask.
+    staged: BTreeMap<u64, (usize, Vec<T>)>,
+}
 
 impl<T> Collected<T> {
     /// Removes the records so far and returns them: those of subtask 0 in their order, then those
     /// of subtask 1, and so on.
     pub fn take(&self) -> Vec<T> {
-        let by_subtask = std::mem::take(&mut *self.0.lock());
+        let by_subtask = std::mem::take(&mut self.0.lock().by_subtask);
         by_subtask.into_values().flatten().collect()
     }
 }
 
 impl<T> Default for Collected<T> {
     fn default() -> Self {
-        Self(Arc::default())
+        Self(Arc::new(Mutex::new(Records { by_subtask: BTreeMap::new(), staged: BTreeMap::new() })))
     }
 }
 
@@ -36,7 +44,14 @@ impl<T: Send + 'static> Sink<T> for Collected<T> {
     type Writer = CollectWriter<T>;
 
     fn open(&self, ctx: &mut RuntimeContext) -> Result<CollectWriter<T>> {
-        Ok(CollectWriter { all: self.clone(), subtask: ctx.subtask, fresh: Vec::new() })
+        let staged = Staged(self.clone());
+        let transactions = Some(ctx.two_phase_commit(staged)?).filter(|_| ctx.has_checkpoints());
+        Ok(CollectWriter {
+            all: self.clone(),
+            subtask: ctx.subtask,
+            fresh: Vec::new(),
+            transactions,
+        })
     }
 
     fn name(&self) -> &str {
@@ -48,6 +63,7 @@ pub struct CollectWriter<T> {
     all: Collected<T>,
     subtask: usize,
     fresh: Vec<T>,
+    transactions: Option<Transactions<u64>>,
 }
 
 impl<T: 'static> SinkWriter<T> for CollectWriter<T> {
@@ -57,7 +73,42 @@ impl<T: 'static> SinkWriter<T> for CollectWriter<T> {
     }
 
     fn flush(&mut self) -> Result<()> {
-        self.all.0.lock().entry(self.subtask).or_default().append(&mut self.fresh);
+        if self.transactions.is_none() {
+            self.all.0.lock().by_subtask.entry(self.subtask).or_default().append(&mut self.fresh);
+        }
+        Ok(())
+    }
+
+    fn poll_checkpoint(&mut self) -> Result<bool> {
+        if let Some(transactions) = self.transactions.as_ref().filter(|_| !self.fresh.is_empty()) {
+            // One that another process saved must not be taken for one of ours.
+            let id = fastrand::Rng::new().u64(..);
+            self.all.0.lock().staged.insert(id, (self.subtask, std::mem::take(&mut self.fresh)));
+            transactions.prepare(&id)?;
+        }
+        Ok(true)
+    }
+
+    fn poll_close(&mut self) -> Result<bool> {
+        self.poll_checkpoint()
+    }
+}
+
+struct Staged<T>(Collected<T>);
+
+impl<T: Send + 'static> Committer for Staged<T> {
+    type Transaction = u64;
+
+    fn commit(&self, id: u64) -> Result<()> {
+        let mut all = self.0.0.lock();
+        if let Some((subtask, records)) = all.staged.remove(&id) {
+            all.by_subtask.entry(subtask).or_default().extend(records);
+        }
+        Ok(())
+    }
+
+    fn discard_uncommitted(&self) -> Result<()> {
+        self.0.0.lock().staged.clear();
         Ok(())
     }
 }

@@ -1,27 +1,33 @@
 //! A sink to files of lines.
 
 use std::fmt::Display;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::Sink;
 use super::line_writer::{Destination, Encode, LineWriter};
 use super::print::{as_json, displayed};
+use super::{Committer, Sink, Transactions};
+use crate::durable::{create_folder, sync_folder};
 use crate::{Error, Result, RuntimeContext};
 
 /// Writes a line for each record into a folder, which is made if it is missing.
 ///
-/// Each subtask writes `part-<job id>-<subtask>`, so no run overwrites another. Lines are in the
-/// file within milliseconds, and on disk when the job has finished.
+/// Each subtask writes files named `part-<run>-<subtask>-<number>`, so no run overwrites another.
+/// With checkpoints, each record is in exactly one of them, however often the job fails: a file is
+/// hidden until the next checkpoint, and never changes once it shows. Without, lines are in the file
+/// within milliseconds, and on disk when the job has finished.
 pub struct FileSink<T> {
     path: PathBuf,
     extension: &'static str,
     single_file: bool,
     encode: Encode<T>,
+    /// Numbers the files of all subtasks and attempts.
+    parts: Arc<AtomicU64>,
 }
 
 impl<T: 'static> FileSink<T> {
@@ -46,10 +52,17 @@ impl<T: 'static> FileSink<T> {
         folder: impl Into<PathBuf>,
         encode: impl Fn(&T, &mut Vec<u8>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self { path: folder.into(), extension: "", single_file: false, encode: Arc::new(encode) }
+        Self {
+            path: folder.into(),
+            extension: "",
+            single_file: false,
+            encode: Arc::new(encode),
+            parts: Arc::default(),
+        }
     }
 
-    /// Takes the path for one file, to which all subtasks append whole lines.
+    /// Takes the path for one file, to which all subtasks append whole lines. After a restart, those
+    /// since the last checkpoint are in it twice.
     pub fn single_file(self) -> Self {
         Self { single_file: true, ..self }
     }
@@ -59,17 +72,24 @@ impl<T: 'static> Sink<T> for FileSink<T> {
     type Writer = LineWriter<T>;
 
     fn open(&self, ctx: &mut RuntimeContext) -> Result<LineWriter<T>> {
-        let mut path = self.path.clone();
-        let file = if self.single_file {
-            File::options().append(true).create(true).open(&path)
-        } else {
-            std::fs::create_dir_all(&path).and_then(|()| {
-                path.push(format!("part-{}-{}{}", ctx.job.id, ctx.subtask, self.extension));
-                File::create_new(&path)
-            })
+        let (path, encode) = (&self.path, Arc::clone(&self.encode));
+        if self.single_file {
+            let file = File::options().append(true).create(true).open(path);
+            let part = Part { path: path.clone(), file: file.map_err(cannot_write(path))? };
+            return LineWriter::new(ctx, String::new(), encode, part);
+        }
+        create_folder(path).map_err(cannot_write(path))?;
+        let staging = Staging { folder: path.clone(), prefix: format!(".{}-", ctx.writer_id()) };
+        let parts = Parts {
+            stem: format!("part-{}-{}", &ctx.job.id[..16], ctx.subtask),
+            extension: self.extension,
+            is_transactional: ctx.has_checkpoints(),
+            transactions: ctx.two_phase_commit(staging.clone())?,
+            staging,
+            counter: Arc::clone(&self.parts),
+            open: None,
         };
-        let file = file.map_err(|error| cannot_write(&path, error))?;
-        LineWriter::new(ctx, String::new(), Arc::clone(&self.encode), Part { path, file })
+        LineWriter::new(ctx, String::new(), encode, parts)
     }
 
     fn name(&self) -> &str {
@@ -77,8 +97,8 @@ impl<T: 'static> Sink<T> for FileSink<T> {
     }
 }
 
-fn cannot_write(path: &Path, error: io::Error) -> Error {
-    Error::from(error).context(format!("cannot write {}", path.display()))
+fn cannot_write(path: &Path) -> impl FnOnce(io::Error) -> Error {
+    move |error| Error::from(error).context(format!("cannot write {}", path.display()))
 }
 
 struct Part {
@@ -88,13 +108,96 @@ struct Part {
 
 impl Destination for Part {
     fn write(&mut self, lines: &[u8]) -> Result<()> {
-        self.file.write_all(lines).map_err(|error| cannot_write(&self.path, error))
+        self.file.write_all(lines).map_err(cannot_write(&self.path))
     }
 
-    fn finish(&mut self) -> Result<()> {
+    fn make_durable(&mut self) -> Result<()> {
         // Pipes and devices cannot be synced.
         let sync = |on_disk| if on_disk { self.file.sync_data() } else { Ok(()) };
         let synced = self.file.metadata().and_then(|metadata| sync(metadata.is_file()));
-        synced.map_err(|error| cannot_write(&self.path, error))
+        synced.map_err(cannot_write(&self.path))
+    }
+}
+
+/// Where a sink's parts wait to be committed: in its folder, hidden by a prefix of its own.
+#[derive(Clone)]
+struct Staging {
+    folder: PathBuf,
+    prefix: String,
+}
+
+/// A part's two names within the folder.
+#[derive(Serialize, Deserialize)]
+struct Rename {
+    from: String,
+    to: String,
+}
+
+impl Committer for Staging {
+    type Transaction = Rename;
+
+    fn commit(&self, Rename { from, to }: Rename) -> Result<()> {
+        let to = self.folder.join(to);
+        match fs::rename(self.folder.join(from), &to) {
+            // It has been committed, and may since have been taken away by its reader.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            renamed => renamed.and_then(|()| sync_folder(&self.folder)).map_err(cannot_write(&to)),
+        }
+    }
+
+    fn discard_uncommitted(&self) -> Result<()> {
+        let discard = |entry: io::Result<fs::DirEntry>| match entry? {
+            entry if entry.file_name().to_string_lossy().starts_with(&self.prefix) => {
+                fs::remove_file(entry.path())
+            }
+            _ => Ok(()),
+        };
+        fs::read_dir(&self.folder)
+            .and_then(|mut all| all.try_for_each(discard))
+            .map_err(cannot_write(&self.folder))
+    }
+}
+
+/// The part files of one subtask. Each is made when its first line comes.
+struct Parts {
+    staging: Staging,
+    stem: String,
+    extension: &'static str,
+    counter: Arc<AtomicU64>,
+    is_transactional: bool,
+    transactions: Transactions<Rename>,
+    open: Option<(Part, Rename)>,
+}
+
+impl Parts {
+    fn create(&self) -> Result<(Part, Rename)> {
+        let name = format!("{}-{:06}", self.stem, self.counter.fetch_add(1, Relaxed));
+        let to = [&name, self.extension].concat();
+        let from = if self.is_transactional {
+            format!("{}{name}.inprogress", self.staging.prefix)
+        } else {
+            to.clone()
+        };
+        let path = self.staging.folder.join(&from);
+        let file = File::create_new(&path).map_err(cannot_write(&path))?;
+        Ok((Part { path, file }, Rename { from, to }))
+    }
+}
+
+impl Destination for Parts {
+    fn write(&mut self, lines: &[u8]) -> Result<()> {
+        let open = self.open.take().map_or_else(|| self.create(), Ok)?;
+        self.open.insert(open).0.write(lines)
+    }
+
+    fn make_durable(&mut self) -> Result<()> {
+        let Some((part, rename)) = &mut self.open else { return Ok(()) };
+        part.make_durable()?;
+        sync_folder(&self.staging.folder).map_err(cannot_write(&part.path))?;
+        if self.is_transactional {
+            self.transactions.prepare(rename)?;
+            self.open = None;
+        }
+        Ok(())
     }
 }

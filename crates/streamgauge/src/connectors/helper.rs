@@ -3,7 +3,6 @@
 //! The two pass messages both ways. The channels have no bound: users pass a fixed number of
 //! buffers or tokens back and forth, so a sender never waits while it holds something.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 use std::sync::{Arc, Weak};
 use std::task::{Poll, Waker};
@@ -36,9 +35,9 @@ impl<Down: Send + 'static, Up: Send + 'static> Helper<Down, Up> {
         let ((to_thread, down), (up, from_thread), alive) = (channel(), channel(), Arc::new(()));
         let mailbox = Mailbox { down, up, waker: ctx.waker(), helper: Arc::downgrade(&alive) };
         let run = move || {
-            let outcome = catch_unwind(AssertUnwindSafe(|| work(&mailbox)));
+            let outcome = Error::catch(|| work(&mailbox));
             let Mailbox { up, waker, .. } = mailbox;
-            if let Err(error) = outcome.unwrap_or_else(|panic| Err(Error::of_panic(panic))) {
+            if let Err(error) = outcome {
                 let _ = up.send(Err(error));
             }
             drop(up);

@@ -3,27 +3,80 @@
 use std::task::Poll;
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use super::helper::{Helper, Mailbox};
 use super::{Source, SourceOutput, SourceReader, SourceStatus};
 use crate::chain::FULL_BATCH;
-use crate::{Data, Result, RuntimeContext};
+use crate::{Data, Error, OperatorState, Result, RuntimeContext};
 
 const NAME: &str = "Collection Source";
 
-pub(crate) struct IterReader<I>(I);
+/// How far one of a source's iterators has come. They stay as many as at the job's first start.
+#[derive(Serialize, Deserialize)]
+struct Share {
+    index: usize,
+    of: usize,
+    taken: usize,
+}
+
+/// It takes from its iterators in turn. Each is a split, and is dropped when it has run out.
+pub(crate) struct IterReader<I> {
+    shares: OperatorState<Share>,
+    iterators: Vec<I>,
+    next: usize,
+    has_begun: bool,
+}
+
+impl<I: Iterator> IterReader<I> {
+    /// After a restore, the items that were taken before are made again and passed over.
+    fn open(ctx: &RuntimeContext, make: impl Fn(usize, usize) -> I) -> Result<Self> {
+        let shares = ctx.operator_state("positions")?;
+        if !shares.is_restored() {
+            shares.items().push(Share { index: ctx.subtask, of: ctx.parallelism, taken: 0 });
+        }
+        let resume = |&Share { index, of, taken }: &Share| {
+            let mut items = make(index, of);
+            match taken.checked_sub(1).map(|last| items.nth(last)) {
+                Some(None) => Err(Error::refusal(format_args!(
+                    "the iterator no longer has the {taken} items that were read from it"
+                ))),
+                _ => Ok(items),
+            }
+        };
+        let iterators = shares.items().iter().map(resume).collect::<Result<_>>()?;
+        Ok(Self { shares, iterators, next: 0, has_begun: false })
+    }
+}
 
 impl<I: Iterator<Item: Data> + 'static> SourceReader for IterReader<I> {
     type Out = I::Item;
 
     fn read(&mut self, out: &mut SourceOutput<'_, I::Item>) -> Result<SourceStatus> {
-        let ran_out = out.fill_from(&mut self.0);
-        if let (least, Some(most)) = self.0.size_hint()
-            && least == most
-        {
-            out.set_pending_records(least as u64);
+        let mut shares = self.shares.items();
+        if !std::mem::replace(&mut self.has_begun, true) {
+            shares.iter().for_each(|share| out.open_split(share.index as u32));
         }
-        Ok(if ran_out { SourceStatus::End } else { SourceStatus::More })
+        let Some(at) = self.next.checked_rem(shares.len()) else { return Ok(SourceStatus::End) };
+        let (split, room) = (shares[at].index as u32, out.room());
+        out.switch_to_split(split);
+        let ran_out = out.fill_from(&mut self.iterators[at]);
+        (shares[at].taken, self.next) = (shares[at].taken + room - out.room(), at + 1);
+        if ran_out {
+            shares.remove(at);
+            self.iterators.remove(at);
+        }
+        let left = self
+            .iterators
+            .iter()
+            .map(|items| Some(items.size_hint()).filter(|&(least, most)| Some(least) == most));
+        left.map(|left| Some(left?.0 as u64))
+            .try_fold(0_u64, |all, left| all.checked_add(left?))
+            .inspect(|&left| out.set_pending_records(left));
+        if ran_out && !shares.is_empty() {
+            out.close_split(split);
+        }
+        Ok(if shares.is_empty() { SourceStatus::End } else { SourceStatus::More })
     }
 }
 
@@ -39,8 +92,8 @@ impl<I> SerialIter<I> {
 impl<I: IntoIterator<Item: Data> + Clone + Send + 'static> Source for SerialIter<I> {
     type Reader = IterReader<I::IntoIter>;
 
-    fn open(&self, _: &mut RuntimeContext) -> Result<Self::Reader> {
-        Ok(IterReader(self.0.lock().clone().into_iter()))
+    fn open(&self, ctx: &mut RuntimeContext) -> Result<Self::Reader> {
+        IterReader::open(ctx, |_, _| self.0.lock().clone().into_iter())
     }
 
     fn name(&self) -> &str {
@@ -58,7 +111,7 @@ where
     type Reader = IterReader<I::IntoIter>;
 
     fn open(&self, ctx: &mut RuntimeContext) -> Result<Self::Reader> {
-        Ok(IterReader(self.0(ctx.subtask, ctx.parallelism).into_iter()))
+        IterReader::open(ctx, |index, of| self.0(index, of).into_iter())
     }
 
     fn name(&self) -> &str {

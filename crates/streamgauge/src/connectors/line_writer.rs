@@ -20,7 +20,8 @@ pub(super) type Encode<T> = Arc<dyn Fn(&T, &mut Vec<u8>) -> Result<()> + Send + 
 pub(super) trait Destination: Send + 'static {
     fn write(&mut self, lines: &[u8]) -> Result<()>;
 
-    fn finish(&mut self) -> Result<()> {
+    /// Called at each checkpoint, and at the end.
+    fn make_durable(&mut self) -> Result<()> {
         Ok(())
     }
 }
@@ -33,7 +34,11 @@ pub struct LineWriter<T> {
     spare: Option<Vec<u8>>,
     /// Whether the buffer should leave as soon as it can, full or not.
     due: bool,
+    /// An empty buffer asks the thread to make its lines durable.
     helper: Helper<Vec<u8>, Vec<u8>>,
+    /// How many buffers the thread has, and whether the last is an empty one.
+    away: usize,
+    is_saving: bool,
     ended: bool,
     bytes: Counter,
 }
@@ -47,16 +52,31 @@ impl<T> LineWriter<T> {
     ) -> Result<Self> {
         let helper = Helper::spawn(ctx, "write", move |mailbox: &Mailbox<Vec<u8>, _>| {
             while let Some(mut lines) = mailbox.receive() {
-                destination.write(&lines)?;
+                if lines.is_empty() {
+                    destination.make_durable()
+                } else {
+                    destination.write(&lines)
+                }?;
                 lines.clear();
                 mailbox.send(lines);
             }
-            destination.finish()
+            destination.make_durable()
         })?;
         let bytes = counter_with_rate(&ctx.built_in(), "numBytesOut");
         ctx.built_in().counter_of("numBytesSend", &bytes);
         let (filling, spare) = (Vec::new(), Some(Vec::new()));
-        Ok(Self { prefix, encode, filling, spare, due: false, helper, ended: false, bytes })
+        Ok(Self {
+            prefix,
+            encode,
+            filling,
+            spare,
+            due: false,
+            helper,
+            away: 0,
+            is_saving: false,
+            ended: false,
+            bytes,
+        })
     }
 
     fn hand_over(&mut self, fresh: Vec<u8>) {
@@ -64,6 +84,7 @@ impl<T> LineWriter<T> {
         if !self.filling.is_empty() {
             self.bytes.inc_by(self.filling.len() as u64);
             self.helper.send(std::mem::replace(&mut self.filling, fresh));
+            self.away += 1;
         }
     }
 
@@ -72,6 +93,7 @@ impl<T> LineWriter<T> {
             self.ended = returned.is_none();
             let Some(returned) = returned else { break };
             self.spare = Some(returned);
+            self.away -= 1;
         }
         let wanted = self.filling.len() >= if self.due { 1 } else { FULL / 2 };
         if let Some(spare) = self.spare.take_if(|_| wanted) {
@@ -100,6 +122,17 @@ impl<T: 'static> SinkWriter<T> for LineWriter<T> {
     fn flush(&mut self) -> Result<()> {
         self.due = true;
         self.exchange_buffers()
+    }
+
+    fn poll_checkpoint(&mut self) -> Result<bool> {
+        if !self.is_saving {
+            self.hand_over(Vec::new());
+            self.helper.send(Vec::new());
+            self.away += 1;
+        }
+        self.exchange_buffers()?;
+        self.is_saving = self.away > 0;
+        Ok(!self.is_saving)
     }
 
     fn poll_close(&mut self) -> Result<bool> {

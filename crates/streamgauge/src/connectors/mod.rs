@@ -13,6 +13,7 @@ mod print;
 mod sink;
 mod source;
 mod text;
+mod two_phase;
 
 pub use collect::Collected;
 pub use file_sink::FileSink;
@@ -26,3 +27,4 @@ pub use text::{
     Decoder, FileSource, Format, Head, LONGEST_RECORD, Position, Record, SocketSource, Start,
     StdinSource,
 };
+pub use two_phase::{Committer, Transactions};

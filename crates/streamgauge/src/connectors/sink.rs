@@ -49,6 +49,14 @@ pub trait SinkWriter<T>: 'static {
         Ok(())
     }
 
+    /// Called after a flush at each checkpoint, until it says that all it has taken is durable, or is
+    /// in its [operator state](RuntimeContext::operator_state). After `false` it must use its waker.
+    /// Records since the last checkpoint come again after a restart, so a sink that is to write none
+    /// twice needs a [`Committer`](super::Committer).
+    fn poll_checkpoint(&mut self) -> Result<bool> {
+        Ok(true)
+    }
+
     /// Called after the last flush, until it says that everything is written. After `false` it
     /// must use its waker. A job that fails or is cancelled only drops the writer.
     fn poll_close(&mut self) -> Result<bool> {

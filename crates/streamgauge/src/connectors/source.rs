@@ -79,6 +79,13 @@ pub trait SourceReader: 'static {
         Ok(SourceStatus::End)
     }
 
+    /// Called at each checkpoint, to bring its [operator state](RuntimeContext::operator_state) up
+    /// to date with what it has emitted. A reader that opens no such state cannot go back to a
+    /// checkpoint, so its job is not restarted over the gap.
+    fn save_position(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Called after the end. A job that fails or is cancelled only drops the reader.
     fn close(&mut self) -> Result<()> {
         Ok(())

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::ErrorPolicy;
-use crate::chain::{Batch, Collector, Control, Operator, Parked, Turn};
-use crate::state::{KeyTable, KeyedView, Keying, Slot, StateView, Store};
+use crate::chain::{Batch, Collector, Control, Known, Operator, Parked, Turn};
+use crate::checkpoint::Snapshot;
+use crate::state::{KeyedState, KeyedView, Keying, Slot, StateView};
+use crate::time::NANOS_PER_MS;
 use crate::{
     Key, KeyedContext, KeyedMapFunction, KeyedProcessFunction, KeyedRuntimeContext, Result,
-    RuntimeContext, TimeDomain, Timestamp,
+    RuntimeContext, TimeDomain, Timer, Timestamp,
 };
 
 /// State that has expired is never seen, so a subtask with nothing else to do takes its time.
@@ -30,10 +32,14 @@ pub(crate) struct KeyedProcess<K, T, F> {
     errors: ErrorPolicy,
     timing: Timing,
     pub(super) keying: Arc<dyn Keying<K, T>>,
-    pub(super) table: KeyTable<K>,
-    pub(super) store: Store,
+    pub(super) state: KeyedState<K>,
     slots: Vec<Slot>,
+    has_ended: bool,
     closed: bool,
+    key_count: Known,
+    /// When the snapshot at hand was begun, and how many milliseconds the last one took.
+    saving_since: Option<u64>,
+    saving_time: Known,
 }
 
 impl<K: Key, T, F: KeyedProcessFunction<K, T>> KeyedProcess<K, T, F> {
@@ -43,46 +49,73 @@ impl<K: Key, T, F: KeyedProcessFunction<K, T>> KeyedProcess<K, T, F> {
         timing: Timing,
         open: impl Fn(&mut KeyedRuntimeContext<K>) -> Result<F>,
     ) -> Result<Self> {
-        let errors = ErrorPolicy::of(&ctx);
-        let table = KeyTable::new(ctx.key_groups());
         let mut ctx = KeyedRuntimeContext::new(ctx);
+        let function = open(&mut ctx)?;
+        let (ctx, mut store) = ctx.into_parts();
+        store.origin = Parked::at(ctx.job.clocks.monotonic.now());
         Ok(Self {
-            function: open(&mut ctx)?,
-            errors,
+            function,
+            errors: ErrorPolicy::of(&ctx),
             timing,
             keying,
-            table,
-            store: ctx.into_store(),
+            state: KeyedState::open(&ctx, store)?,
             slots: Vec::new(),
+            has_ended: false,
             closed: false,
+            key_count: Known::register(&ctx.built_in(), "numKeys"),
+            saving_since: None,
+            saving_time: Known::register(&ctx.built_in(), "checkpointSnapshotTimeMs"),
         })
+    }
+
+    fn expire(&mut self, limit: usize) -> Result<usize> {
+        let mut expired = 0;
+        while expired < limit
+            && let Some(slot) = self.state.store.expiring_slot()
+        {
+            self.state.touch(&[slot])?;
+            self.state.store.expire_one();
+            expired += 1;
+        }
+        Ok(expired)
+    }
+
+    #[inline]
+    fn pop_timer(&mut self) -> Result<Option<(Timer, Slot, Parked)>> {
+        if self.state.needs_touching() {
+            self.state.store.due_slot().map_or(Ok(()), |slot| self.state.touch(&[slot]))?;
+        }
+        Ok(self.state.store.pop_timer())
     }
 
     /// Time is about to move. Timers that come due by that have been held until now.
     fn release(&mut self, turn: &Turn) {
-        if !self.store.has_due_timer() {
-            self.store.released_at = turn.now();
+        if !self.state.store.has_due_timer() {
+            self.state.store.released_at = turn.now();
         }
     }
 
     /// It moves only between turns, and only once the timers due so far have fired. So timers
     /// cannot keep records out for ever.
     pub(super) fn move_processing_time(&mut self, turn: &Turn) {
-        let store = &self.store;
+        let store = &self.state.store;
         if store.next_timer(TimeDomain::Processing).is_none_or(|next| next > store.processing_time)
         {
             self.release(turn);
-            self.store.processing_time = self.store.processing_time.max(turn.system_time());
+            self.state.store.processing_time =
+                self.state.store.processing_time.max(turn.system_time());
         }
     }
 
     /// Processing time as state sees it, which never moves back past a timer that has fired.
     pub(super) fn now(&self, out: &Collector<F::Out>) -> Timestamp {
-        out.processing_time().max(self.store.processing_time).max(self.store.expired_until)
+        out.processing_time()
+            .max(self.state.store.processing_time)
+            .max(self.state.store.expired_until)
     }
 
     fn begin_step(&mut self, out: &Collector<F::Out>, origin: Parked) {
-        (self.store.now, self.store.origin) = (self.now(out), origin);
+        (self.state.store.now, self.state.store.origin) = (self.now(out), origin);
     }
 
     /// Calls the function for each of `keys`, with the item that goes with it.
@@ -92,11 +125,13 @@ impl<K: Key, T, F: KeyedProcessFunction<K, T>> KeyedProcess<K, T, F> {
         items: Vec<Item>,
         call: impl Fn(&mut F, Item, &mut KeyedContext<'_, K>),
     ) -> Result<()> {
-        let Self { function, table, store, slots, .. } = self;
+        let Self { function, state, slots, .. } = self;
         slots.clear();
         for key in keys {
-            slots.push(table.slot_of(Cow::<K>::Owned(key))?);
+            slots.push(state.table.slot_of(Cow::<K>::Owned(key))?);
         }
+        state.touch(slots)?;
+        let KeyedState { table, store, .. } = state;
         store.warm(slots);
         for (item, &slot) in items.into_iter().zip(slots.iter()) {
             call(
@@ -105,25 +140,25 @@ impl<K: Key, T, F: KeyedProcessFunction<K, T>> KeyedProcess<K, T, F> {
                 &mut KeyedContext { key: table.key(slot), slot, store, timestamp: None },
             );
         }
-        store.release_unused(table);
+        state.tidy();
         Ok(())
     }
 
     fn fire(&mut self, limit: usize, out: &mut Collector<F::Out>) -> Result<usize> {
         // No record sets a timer that a timer sets. Otherwise a recurring one would age for ever.
         self.begin_step(out, Parked::at(out.turn().now()));
-        self.store.warm_due(limit, &mut self.slots);
-        self.table.warm(&self.slots);
+        self.state.store.warm_due(limit, &mut self.slots);
+        self.state.table.warm(&self.slots);
         let mut fired = 0;
         while fired < limit
-            && let Some((timer, slot, origin)) = self.store.pop_timer()
+            && let Some((timer, slot, origin)) = self.pop_timer()?
         {
             let timestamp = (timer.domain == TimeDomain::Event).then_some(timer.time);
             if self.timing.windows.is_none() {
                 out.set_time(timestamp);
-                out.inherit(origin.release(self.store.released_at));
+                out.inherit(origin.release(self.state.store.released_at));
             }
-            let (key, store) = (self.table.key(slot), &mut self.store);
+            let (key, store) = (self.state.table.key(slot), &mut self.state.store);
             let mut ctx = KeyedContext { key, slot, store, timestamp };
             self.function
                 .on_timer(timer, &mut ctx, out)
@@ -141,9 +176,11 @@ impl<K: Key, T: 'static, F: KeyedProcessFunction<K, T>> Operator for KeyedProces
 
     fn process(&mut self, batch: Batch<T>, out: &mut Collector<F::Out>) -> Result<()> {
         self.begin_step(out, out.parked());
-        let Self { function, errors, table, store, slots, .. } = self;
+        let Self { function, errors, state, slots, .. } = self;
         slots.clear();
-        self.keying.slots(&batch.records, table, slots)?;
+        self.keying.slots(&batch.records, &mut state.table, slots)?;
+        state.touch(slots)?;
+        let KeyedState { table, store, .. } = state;
         store.warm(slots);
         let mut times = batch.times.into_iter();
         batch.records.into_iter().zip(slots.iter()).try_for_each(|(record, &slot)| {
@@ -152,17 +189,29 @@ impl<K: Key, T: 'static, F: KeyedProcessFunction<K, T>> Operator for KeyedProces
             let mut ctx = KeyedContext { key: table.key(slot), slot, store, timestamp };
             function.process_element(record, &mut ctx, out).or_else(|error| errors.handle(error))
         })?;
-        store.release_unused(table);
+        state.tidy();
         Ok(())
     }
 
     fn resume(&mut self, limit: usize, out: &mut Collector<F::Out>) -> Result<Option<usize>> {
-        let mut done = (0..limit).take_while(|_| self.store.expire_one()).count();
-        if done == 0 && !self.closed && self.store.has_due_timer() {
+        let mut done = self.state.evict(limit)?;
+        if done == 0 {
+            done = self.expire(limit)?;
+        }
+        if done == 0 && !self.closed && self.state.store.has_due_timer() {
             done = self.fire(limit, out)?;
         }
-        self.store.release_unused(&mut self.table);
+        self.state.tidy();
+        // A subtask must report a checkpoint before it reports its end.
+        if done == 0 && self.has_ended && self.state.is_saving() {
+            return self.state.sweep().map(|()| Some(0));
+        }
         Ok((done > 0).then_some(done))
+    }
+
+    fn snapshot(&mut self, snapshot: Snapshot) {
+        self.state.begin_saving(snapshot);
+        self.saving_since = Some(self.state.store.monotonic_time());
     }
 
     fn control(&mut self, control: Control, out: &mut Collector<F::Out>) -> Option<Control> {
@@ -174,9 +223,11 @@ impl<K: Key, T: 'static, F: KeyedProcessFunction<K, T>> Operator for KeyedProces
         };
         if let Some(watermark) = control.watermark() {
             self.release(out.turn());
-            self.store.watermark = watermark;
+            // One that was restored may be further on.
+            self.state.store.watermark = self.state.store.watermark.max(watermark);
         }
-        let store = &mut self.store;
+        self.has_ended |= control == Control::End;
+        let store = &mut self.state.store;
         match (control, self.timing.windows) {
             (Control::CutShort(until), Some(TimeDomain::Event)) => {
                 store.complete_until = store.complete_until.min(until);
@@ -191,19 +242,31 @@ impl<K: Key, T: 'static, F: KeyedProcessFunction<K, T>> Operator for KeyedProces
     }
 
     fn begin_turn(&mut self, turn: &Turn) {
-        if self.store.next_timer(TimeDomain::Processing).is_some() {
+        if self.state.store.next_timer(TimeDomain::Processing).is_some() {
             self.move_processing_time(turn);
         }
-        if self.store.next_expiry().is_some() {
-            self.store.expired_until = turn.system_time();
+        if self.state.store.next_expiry().is_some() {
+            self.state.store.expired_until = turn.system_time();
         }
     }
 
     fn end_turn(&mut self, turn: &Turn) -> Result<()> {
+        if let Some(began) = self.saving_since {
+            self.state.sweep()?;
+            let took = (turn.tick() - began) / NANOS_PER_MS;
+            if self.state.is_saving() {
+                turn.wake_after(Duration::ZERO);
+            } else {
+                self.saving_since = None;
+                self.saving_time.set(Some(took as i64));
+            }
+        }
+        self.key_count.set(Some(self.state.key_count() as i64));
         // A timer that is already due waits for the chain to drain, not for the clock.
-        let timer = self.store.next_timer(TimeDomain::Processing);
-        let timer = timer.filter(|&next| next > self.store.processing_time);
-        let expiry = self.store.next_expiry().filter(|&next| next > self.store.expired_until);
+        let timer = self.state.store.next_timer(TimeDomain::Processing);
+        let timer = timer.filter(|&next| next > self.state.store.processing_time);
+        let expiry =
+            self.state.store.next_expiry().filter(|&next| next > self.state.store.expired_until);
         let wanted = timer.into_iter().chain(expiry.map(|next| next + EXPIRY_SLACK)).min();
         wanted.filter(|_| !self.closed).inspect(|&time| turn.wake_at(time));
         Ok(())
@@ -215,7 +278,10 @@ impl<K: Key, T: 'static, F: KeyedProcessFunction<K, T>> Operator for KeyedProces
     }
 
     fn inspect(&self) -> StateView<'_> {
-        StateView { keyed: Some(KeyedView::new(&self.table, &self.store)), broadcast: None }
+        StateView {
+            keyed: Some(KeyedView::new(&self.state.table, &self.state.store)),
+            broadcast: None,
+        }
     }
 }
 

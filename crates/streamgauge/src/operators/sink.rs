@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use streamgauge_metrics::FractionalHistogram;
 
-use crate::chain::{Batch, Collector, Operator, Turn};
+use crate::chain::{Batch, Collector, Control, Operator, Turn};
 use crate::connectors::SinkWriter;
 use crate::time::NANOS_PER_MS;
 use crate::{Result, RuntimeContext};
@@ -21,7 +21,11 @@ const LATENCIES: [&str; 4] = [
 enum Phase {
     Flushed,
     Written,
-    Closing,
+    /// At a barrier or at the end, with the last flush still to come or not.
+    Saving {
+        is_last: bool,
+        is_flushed: bool,
+    },
     Closed,
 }
 
@@ -61,14 +65,27 @@ impl<T: 'static, W: SinkWriter<T>> Operator for SinkOperator<T, W> {
     }
 
     fn poll_ready(&mut self, _: &Turn) -> Result<bool> {
-        if self.phase == Phase::Closing && self.writer.poll_close()? {
-            self.phase = Phase::Closed;
+        if let Phase::Saving { is_last, is_flushed } = self.phase {
+            if !is_flushed {
+                self.writer.flush()?;
+            }
+            let is_done =
+                if is_last { self.writer.poll_close()? } else { self.writer.poll_checkpoint()? };
+            self.phase = match (is_done, is_last) {
+                (false, _) => Phase::Saving { is_last, is_flushed: true },
+                (true, false) => Phase::Flushed,
+                (true, true) => Phase::Closed,
+            };
+            return Ok(is_done);
         }
-        match self.phase {
-            Phase::Flushed | Phase::Written => self.writer.poll_ready(),
-            Phase::Closing => Ok(false),
-            Phase::Closed => Ok(true),
+        Ok(self.phase == Phase::Closed || self.writer.poll_ready()?)
+    }
+
+    fn control(&mut self, control: Control, _: &mut Collector<()>) -> Option<Control> {
+        if matches!(control, Control::Barrier(_) | Control::End) {
+            self.phase = Phase::Saving { is_last: control == Control::End, is_flushed: false };
         }
+        Some(control)
     }
 
     fn end_turn(&mut self, _: &Turn) -> Result<()> {
@@ -77,10 +94,5 @@ impl<T: 'static, W: SinkWriter<T>> Operator for SinkOperator<T, W> {
             self.writer.flush()?;
         }
         Ok(())
-    }
-
-    fn close(&mut self) -> Result<()> {
-        self.phase = Phase::Closing;
-        self.writer.flush()
     }
 }

@@ -1,5 +1,6 @@
 //! The head of a chain that reads from a source.
 
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -8,8 +9,9 @@ use foldhash::HashMap;
 
 use super::source_gauges::{Pending, SourceGauges};
 
-use crate::chain::{Batch, Collector, Control, Marker, Operator, Port, Turn};
-use crate::connectors::{SourceOutput, SourceReader, SourceStatus};
+use crate::chain::{Barrier, Batch, Collector, Control, Marker, Operator, Port, Turn};
+use crate::checkpoint::Keeper;
+use crate::connectors::{Source, SourceOutput, SourceReader, SourceStatus};
 use crate::runtime::Job;
 use crate::{Result, RuntimeContext, Timestamp};
 
@@ -18,6 +20,10 @@ enum Phase {
     Readable,
     /// Until the next turn, which the reader has arranged for or which comes after this long.
     Pending(Option<Duration>),
+    /// It has emitted all that it holds, and waits for the last barrier.
+    Drained,
+    /// Its end is still to be passed on.
+    Ending,
     Ended,
 }
 
@@ -54,7 +60,12 @@ impl Reading {
 }
 
 pub(crate) struct SourceOperator<R> {
-    reader: R,
+    /// One that had ended before the checkpoint may not have been opened.
+    reader: Option<R>,
+    keeper: Rc<Keeper>,
+    /// A barrier that is to be passed on next, and the id of the last.
+    barrier: Option<Barrier>,
+    last_barrier: u64,
     job: Arc<Job>,
     phase: Phase,
     reading: Reading,
@@ -63,8 +74,14 @@ pub(crate) struct SourceOperator<R> {
 }
 
 impl<R> SourceOperator<R> {
-    pub(crate) fn new(ctx: &RuntimeContext, reader: R) -> Self {
-        ctx.job.wake_on_stop(ctx.waker());
+    pub(crate) fn open(mut ctx: RuntimeContext, source: &impl Source<Reader = R>) -> Result<Self> {
+        let keeper = Rc::clone(&ctx.keeper);
+        // It is opened to claim its state, and to check that its input is the same.
+        let is_needed = !keeper.had_ended() || keeper.has_saved_items();
+        let reader = is_needed.then(|| source.open(&mut ctx)).transpose()?;
+        if !keeper.had_ended() {
+            keeper.note_source(&ctx.operator_name);
+        }
         let marker =
             Marker { source: ctx.operator as u32, subtask: ctx.subtask as u16, sent_at: 0 };
         let marker = (!ctx.job.settings.markers.interval.is_zero()).then_some(marker);
@@ -78,7 +95,16 @@ impl<R> SourceOperator<R> {
             heard: HashMap::default(),
             waited: 0,
         };
-        Self { reader, job: Arc::clone(&ctx.job), phase: Phase::Readable, reading, marker }
+        Ok(Self {
+            reader,
+            keeper,
+            barrier: None,
+            last_barrier: 0,
+            job: ctx.job,
+            phase: Phase::Readable,
+            reading,
+            marker,
+        })
     }
 
     fn send_marker_if_due<T: 'static>(&mut self, out: &mut Collector<T>) {
@@ -99,43 +125,71 @@ impl<R: SourceReader> Operator for SourceOperator<R> {
     }
 
     fn resume(&mut self, limit: usize, out: &mut Collector<R::Out>) -> Result<Option<usize>> {
-        if self.phase != Phase::Readable {
+        if !matches!(self.phase, Phase::Ending | Phase::Ended) {
+            let is_its_turn = |barrier: &Barrier| !barrier.is_last || self.phase == Phase::Drained;
+            self.barrier = self.job.liaison.barrier_after(self.last_barrier).filter(is_its_turn);
+        }
+        if self.phase != Phase::Readable || self.barrier.is_some() {
             // The chain has drained, so from here on it is only input that is lacking.
-            self.reading.gauges.waiting.run(self.phase != Phase::Ended, out.turn().now());
+            self.reading
+                .gauges
+                .waiting
+                .run(matches!(self.phase, Phase::Pending(_)), out.turn().now());
             return Ok(None);
         }
         self.reading.begin_call(out.turn().now());
         self.send_marker_if_due(out);
+        let Some(reader) = self.reader.as_mut().filter(|_| !self.keeper.had_ended()) else {
+            self.phase = Phase::Ending;
+            return Ok(Some(0));
+        };
         let mut output = SourceOutput::new(out, limit, &mut self.reading);
-        let status = match self.job.is_stopping() {
-            false => self.reader.read(&mut output),
-            true => self.reader.drain(&mut output),
+        let status = if self.job.is_stopping() {
+            reader.drain(&mut output)
+        } else {
+            reader.read(&mut output)
         };
         let read = output.finish();
         self.reading.end_call();
+        self.keeper.has_read.update(|has_read| has_read || read > 0);
 
+        // Ctrl-C also ends whatever feeds a pipe, so even a true end may be an early one.
         self.phase = match status? {
             SourceStatus::More => Phase::Readable,
             SourceStatus::Pending => Phase::Pending(None),
             SourceStatus::PendingFor(delay) => Phase::Pending(Some(delay)),
+            SourceStatus::End if self.job.is_suspending() => Phase::Drained,
             SourceStatus::End => {
-                self.reader.close()?;
-                self.reading.gauges.end(out.turn().now());
-                // Ctrl-C also ends whatever feeds a pipe, so even a true end may be an early one.
                 if self.job.is_stopping() {
                     self.job.note_cut_short();
                     out.emit_control(Control::CutShort(Timestamp::MIN));
                 }
-                out.emit_control(Control::End);
-                out.turn().end_input();
-                Phase::Ended
+                Phase::Ending
             }
         };
         Ok(Some(read))
     }
 
+    fn own_control(&mut self, turn: &Turn) -> Option<Control> {
+        if self.phase == Phase::Ending {
+            self.phase = Phase::Ended;
+            self.reading.gauges.end(turn.now());
+            turn.end_input();
+            return Some(Control::End);
+        }
+        self.barrier.take().inspect(|barrier| self.last_barrier = barrier.id).map(Control::Barrier)
+    }
+
+    fn prepare_snapshot(&mut self) -> Result<()> {
+        self.reader.as_mut().map_or(Ok(()), R::save_position)
+    }
+
+    fn close(&mut self) -> Result<()> {
+        self.reader.as_mut().map_or(Ok(()), R::close)
+    }
+
     fn begin_turn(&mut self, _: &Turn) {
-        if self.phase != Phase::Ended {
+        if matches!(self.phase, Phase::Pending(_)) {
             self.phase = Phase::Readable;
         }
     }

@@ -192,7 +192,7 @@ where
                 self.remove(index);
                 self.announce(out);
             }
-            Control::Marker(_) => return Some(control),
+            Control::Marker(_) | Control::Barrier(_) => return Some(control),
             Control::CutShort(_) => return Some(Control::CutShort(self.merge.announced())),
             Control::End => {
                 self.ended = true;

@@ -1,17 +1,20 @@
 //! Functions with two inputs. A batch comes from one input, so it is all left or all right.
 
-use std::any::Any;
 use std::marker::PhantomData;
+use std::rc::Rc;
 
 use either::Either;
 
 use super::{ErrorPolicy, KeyedProcess, Process};
 use crate::chain::{Batch, Collector, Control, Operator, Turn};
+use crate::checkpoint::Snapshot;
 use crate::state::StateView;
 use crate::{
-    BroadcastProcessFunction, Key, KeyedBroadcastProcessFunction, KeyedCoProcessFunction,
-    KeyedContext, KeyedProcessFunction, ProcessFunction, Result, Timer,
+    BroadcastProcessFunction, Data, Key, KeyedBroadcastProcessFunction, KeyedCoProcessFunction,
+    KeyedContext, KeyedProcessFunction, ProcessFunction, Result, RuntimeContext, Timer,
 };
+
+const BROADCAST: &str = "broadcast state";
 
 /// A keyed function of two inputs, as one of either.
 pub(crate) struct CoProcess<F>(pub(crate) F);
@@ -55,9 +58,12 @@ pub(crate) struct WithState<F, S, B> {
     broadcast: PhantomData<fn(B)>,
 }
 
-impl<F, S: Default, B> WithState<F, S, B> {
-    pub(crate) fn new(function: F) -> Self {
-        Self { function, state: S::default(), broadcast: PhantomData }
+impl<F, S: Data + Default, B> WithState<F, S, B> {
+    /// Each subtask has saved a copy. With more subtasks than before, some are used twice.
+    pub(crate) fn open(ctx: &RuntimeContext, function: F) -> Result<Self> {
+        let mut copies = ctx.keeper.saved_lists::<S>(BROADCAST)?.unwrap_or_default();
+        let ours = ctx.subtask.checked_rem(copies.len()).and_then(|index| copies[index].pop());
+        Ok(Self { function, state: ours.unwrap_or_default(), broadcast: PhantomData })
     }
 }
 
@@ -110,16 +116,19 @@ where
 pub(crate) trait Listens: Operator {
     type Broadcast: 'static;
 
-    fn broadcast_state(&self) -> &dyn Any;
+    type State: Data;
+
+    fn broadcast_state(&self) -> &Self::State;
     fn hear(&mut self, record: Self::Broadcast, out: &mut Collector<Self::Out>) -> Result<()>;
 }
 
-impl<T: 'static, B: 'static, F: BroadcastProcessFunction<T, B, State = S>, S: 'static> Listens
+impl<T: 'static, B: 'static, F: BroadcastProcessFunction<T, B, State = S>, S: Data> Listens
     for Process<T, WithState<F, S, B>>
 {
     type Broadcast = B;
+    type State = S;
 
-    fn broadcast_state(&self) -> &dyn Any {
+    fn broadcast_state(&self) -> &S {
         &self.function.state
     }
 
@@ -129,14 +138,14 @@ impl<T: 'static, B: 'static, F: BroadcastProcessFunction<T, B, State = S>, S: 's
     }
 }
 
-impl<K: Key, T: 'static, B: 'static, F, S: 'static> Listens
-    for KeyedProcess<K, T, WithState<F, S, B>>
+impl<K: Key, T: 'static, B: 'static, F, S: Data> Listens for KeyedProcess<K, T, WithState<F, S, B>>
 where
     F: KeyedBroadcastProcessFunction<K, T, B, State = S>,
 {
     type Broadcast = B;
+    type State = S;
 
-    fn broadcast_state(&self) -> &dyn Any {
+    fn broadcast_state(&self) -> &S {
         &self.function.state
     }
 
@@ -147,7 +156,18 @@ where
 }
 
 /// Gives an operator a second input, of broadcast records.
-pub(crate) struct Broadcast<O>(pub(crate) O, pub(crate) ErrorPolicy);
+pub(crate) struct Broadcast<O>(O, ErrorPolicy);
+
+impl<O: Listens> Broadcast<O> {
+    pub(crate) fn open(
+        ctx: RuntimeContext,
+        open: impl FnOnce(RuntimeContext) -> Result<O>,
+    ) -> Result<Self> {
+        let errors = ErrorPolicy::of(&ctx);
+        ctx.keeper.keep_list::<()>(BROADCAST, Rc::default())?;
+        Ok(Self(open(ctx)?, errors))
+    }
+}
 
 impl<O: Listens> Operator for Broadcast<O> {
     type In = Either<O::In, O::Broadcast>;
@@ -172,6 +192,11 @@ impl<O: Listens> Operator for Broadcast<O> {
 
     fn control(&mut self, control: Control, out: &mut Collector<O::Out>) -> Option<Control> {
         self.0.control(control, out)
+    }
+
+    fn snapshot(&mut self, mut snapshot: Snapshot) {
+        snapshot.add_item(BROADCAST, self.0.broadcast_state());
+        self.0.snapshot(snapshot);
     }
 
     fn begin_turn(&mut self, turn: &Turn) {

@@ -102,6 +102,13 @@ impl Graph {
         self.operators.iter().filter(|operator| operator.node.role == Role::Sink).count()
     }
 
+    pub(crate) fn keyed_operators(&self) -> usize {
+        let is_keyed = |operator: &&Placed| {
+            operator.node.inputs.iter().any(|input| input.routing == Routing::Keyed)
+        };
+        self.operators.iter().filter(is_keyed).count()
+    }
+
     /// Whether records that leave `task` can reach `other`.
     pub(crate) fn feeds(&self, task: usize, other: usize) -> bool {
         self.tasks[other].ancestors.contains(&task)

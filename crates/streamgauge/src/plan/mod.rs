@@ -68,7 +68,10 @@ impl Node {
         let open = move |ctx: RuntimeContext, position: usize, out: Box<dyn Port>| {
             let out = (out as Box<dyn Any>).downcast::<Collector<O::Out>>();
             let out = *out.expect("the main outlet has the operator's type");
-            Ok(AnyLink::new(Stage::new(open(ctx)?, position, out)))
+            let keeper = Rc::clone(&ctx.keeper);
+            let operator = open(ctx)?;
+            keeper.check_claims()?;
+            Ok(AnyLink::new(Stage::new(operator, position, out, keeper)))
         };
         Self {
             role,

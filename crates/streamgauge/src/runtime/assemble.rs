@@ -36,6 +36,7 @@ impl Assembly {
             turn.enter(operator.position);
             let group = subtask.metrics.operator_group(operator);
             let markers = subtask.metrics.marker_observer(deployment, index, subtask.index);
+            job.stats.register_operator(&group.built_in(), (index, subtask.index));
             let metrics = OperatorMetrics::register(group.built_in(), markers);
 
             let mut port = |outlet: usize| {

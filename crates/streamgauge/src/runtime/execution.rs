@@ -1,17 +1,16 @@
-//! Starts a job's workers and reporters, and keeps them until the job has ended.
+//! Starts a job's supervisor and reporters, and keeps them until the job has ended.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use streamgauge_metrics::reporters::{Reporter, Reporters, Running};
 use streamgauge_metrics::{Config, Sampler};
-use timely::communication::WorkerGuards;
-use timely::{CommunicationConfig, WorkerConfig};
 
 use super::signals::Subscription;
-use super::worker::{self, Deployment};
+use super::supervisor::Supervisor;
+use super::worker::Deployment;
 use super::{Job, metrics};
+use crate::checkpoint::{History, Liaison};
 use crate::plan::{Graph, Plan};
 use crate::settings::Settings;
 use crate::time::Clocks;
@@ -30,7 +29,6 @@ pub(crate) struct Launch {
 /// A job that has been started. Dropping it cancels the job, unless that has ended.
 pub(crate) struct Execution {
     pub(crate) job: Arc<Job>,
-    workers: Option<WorkerGuards<()>>,
     reporters: Running,
     _sampler: Sampler,
     _signals: Option<Subscription>,
@@ -42,14 +40,16 @@ impl Execution {
         let settings = Settings::read(&config)?;
         let graph = Graph::new(plan, &settings).map_err(JobError::Plan)?;
         let reporters = Reporters::plan(&config, from_code);
+        let mut history = History::open(&settings.recovery).map_err(JobError::Recovery)?;
+        let (liaison, events) = Liaison::new();
         let job = Arc::new(Job::new(
             name.into(),
             &graph,
-            config,
-            settings,
-            parameters,
+            (config, settings, parameters),
             Clocks::default(),
+            liaison,
         ));
+        history.restore(&job, &graph).map_err(JobError::Recovery)?;
         let deployment = Deployment::new(Arc::clone(&job), graph);
 
         let refused = |error: std::io::Error| JobError::System(error.into());
@@ -60,30 +60,18 @@ impl Execution {
         let status = job.registry.group(process).built_in().add_group("Status");
         let reporters = reporters.start(&job.registry, &status)?;
 
-        let config = timely::Config {
-            communication: CommunicationConfig::Process(deployment.graph.workers),
-            worker: WorkerConfig::default().idle_spin(Duration::ZERO),
-        };
-        let workers = timely::execute(config, move |worker| worker::run(worker, &deployment))
-            .map_err(|error| {
-                JobError::System(format!("cannot start the workers: {error}").into())
-            })?;
-        Ok(Self { job, workers: Some(workers), reporters, _sampler: sampler, _signals: signals })
+        let supervisor = Supervisor { deployment, events, history };
+        let thread = std::thread::Builder::new().name("supervisor".into());
+        thread.spawn(|| supervisor.run()).map_err(refused)?;
+        Ok(Self { job, reporters, _sampler: sampler, _signals: signals })
     }
 
     pub(crate) fn reporter_address(&self, name: &str) -> Option<SocketAddr> {
         self.reporters.address(name)
     }
 
-    pub(crate) fn wait(&mut self) {
-        let Some(workers) = self.workers.take() else { return };
-        if self.job.wait() {
-            workers.join();
-        } else {
-            tracing::warn!("a function is still running, and is left behind");
-            // Dropping the guards would wait for it.
-            std::mem::forget(workers);
-        }
+    pub(crate) fn wait(&self) {
+        self.job.wait();
     }
 }
 

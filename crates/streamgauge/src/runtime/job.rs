@@ -11,19 +11,23 @@ use parking_lot::{Condvar, Mutex};
 use streamgauge_metrics::{Config, Registry, Scope};
 
 use crate::chain::{TaskTimes, Turn};
+use crate::checkpoint::{Event, Liaison, Stats};
 use crate::operators::SourceGauges;
 use crate::plan::Graph;
 use crate::settings::Settings;
 use crate::time::Clocks;
 use crate::{Error, JobState, Parameters};
 
-/// How long a cancelled job waits for a worker that is stuck in a user's function.
-const GRACE: Duration = Duration::from_millis(500);
-
 pub(crate) struct Failure {
     pub(crate) operator: String,
     pub(crate) subtask: usize,
     pub(crate) cause: Error,
+}
+
+impl Failure {
+    pub(crate) fn of_checkpoints(cause: Error) -> Self {
+        Self { operator: "Checkpoints".into(), subtask: 0, cause }
+    }
 }
 
 pub(crate) struct Job {
@@ -34,9 +38,15 @@ pub(crate) struct Job {
     pub(crate) settings: Settings,
     pub(crate) parameters: Parameters,
     pub(crate) clocks: Clocks,
+    pub(crate) liaison: Liaison,
+    pub(crate) stats: Stats,
+    pub(crate) keyed_operators: usize,
     /// By the source's index among the operators, and its subtask.
     source_gauges: Mutex<HashMap<(usize, usize), Arc<SourceGauges>>>,
     pub(super) stopping: Arc<AtomicBool>,
+    /// Whether stopping ends in a checkpoint, and not in the end of the input.
+    suspends: AtomicBool,
+    /// Whether the workers of the present attempt should drop everything.
     cancelled: Arc<AtomicBool>,
     cut_short: AtomicBool,
     sinks: usize,
@@ -48,25 +58,31 @@ pub(crate) struct Job {
 struct Progress {
     state: JobState,
     since: Instant,
+    /// The state that it ends in, unless it has failed.
+    outcome: JobState,
     unopened_subtasks: usize,
     live_workers: usize,
     threads: Vec<Thread>,
-    sources: Vec<Waker>,
+    subtasks: Vec<Waker>,
     failure: Option<Failure>,
 }
 
 impl Progress {
-    fn enter(&mut self, state: JobState) {
-        (self.state, self.since) = (state, Instant::now());
+    fn new(graph: &Graph) -> Self {
+        Self {
+            state: JobState::Initializing,
+            since: Instant::now(),
+            outcome: JobState::Finished,
+            unopened_subtasks: graph.tasks.iter().map(|task| task.parallelism).sum(),
+            live_workers: 0,
+            threads: Vec::new(),
+            subtasks: Vec::new(),
+            failure: None,
+        }
     }
 
-    fn end(&mut self) {
-        match self.state {
-            _ if self.failure.is_some() && !self.state.has_ended() => self.enter(JobState::Failed),
-            JobState::Initializing | JobState::Running => self.enter(JobState::Finished),
-            JobState::Cancelling => self.enter(JobState::Canceled),
-            _ => {}
-        }
+    fn enter(&mut self, state: JobState) {
+        (self.state, self.since) = (state, Instant::now());
     }
 }
 
@@ -74,35 +90,29 @@ impl Job {
     pub(crate) fn new(
         name: String,
         graph: &Graph,
-        config: Config,
-        settings: Settings,
-        parameters: Parameters,
+        (config, settings, parameters): (Config, Settings, Parameters),
         clocks: Clocks,
+        liaison: Liaison,
     ) -> Self {
-        let started = Instant::now();
         Self {
             name,
             id: format!("{:032x}", fastrand::Rng::new().u128(..)),
             registry: Registry::new(clocks.monotonic.clone(), settings.series_limit),
+            suspends: AtomicBool::new(settings.recovery.checkpoints.is_some()),
             config,
             settings,
             parameters,
             clocks,
+            liaison,
+            stats: Stats::default(),
+            keyed_operators: graph.keyed_operators(),
             source_gauges: Mutex::default(),
             stopping: Arc::default(),
             cancelled: Arc::default(),
             cut_short: AtomicBool::new(false),
             sinks: graph.sinks(),
-            started,
-            progress: Mutex::new(Progress {
-                state: JobState::Initializing,
-                since: started,
-                unopened_subtasks: graph.tasks.iter().map(|task| task.parallelism).sum(),
-                live_workers: graph.workers,
-                threads: Vec::new(),
-                sources: Vec::new(),
-                failure: None,
-            }),
+            started: Instant::now(),
+            progress: Mutex::new(Progress::new(graph)),
             changed: Condvar::new(),
         }
     }
@@ -113,6 +123,7 @@ impl Job {
         Turn::new(times, cancelled, clocks, self.settings.record_latency)
     }
 
+    /// It is the same in every attempt, so that a restart makes no new series.
     pub(crate) fn task_scope(&self, id: &str, name: &str, subtask: usize) -> Scope {
         self.settings.process_scope().job(&self.id, &self.name).task(id, name, subtask, 0)
     }
@@ -133,14 +144,35 @@ impl Job {
         (if progress.state.has_ended() { progress.since } else { Instant::now() }) - self.started
     }
 
-    /// Has the sources end. What they have read is still handled.
+    /// Has the sources read no more. What they have read is still handled.
     pub(crate) fn stop(&self) {
         self.stopping.store(true, SeqCst);
-        self.progress.lock().sources.iter().for_each(Waker::wake_by_ref);
+        self.wake_subtasks();
+        self.liaison.send(Event::Changed);
     }
 
-    /// Stops the job, and has it fail once what has been read is handled.
+    /// Stops the job for a last checkpoint, unless it is being stopped already.
+    pub(crate) fn suspend(&self) -> bool {
+        let is_in_time = !self.is_stopping();
+        if is_in_time {
+            self.suspends.store(true, SeqCst);
+            self.stop();
+        }
+        is_in_time
+    }
+
+    /// The last checkpoint has been taken.
+    pub(crate) fn suspended(&self) {
+        self.note_cut_short();
+        self.halt(JobState::Suspended, None);
+    }
+
+    /// For a source that has lost its input. Unless the job may restart over a gap, it fails once
+    /// what has been read is handled.
     pub(crate) fn stop_for(&self, failure: Failure) {
+        if self.settings.recovery.allows_gaps {
+            return self.fail(failure);
+        }
         self.progress.lock().failure.get_or_insert(failure);
         self.stop();
     }
@@ -149,46 +181,70 @@ impl Job {
         self.stopping.load(SeqCst)
     }
 
-    pub(crate) fn wake_on_stop(&self, source: Waker) {
-        self.progress.lock().sources.push(source);
+    pub(crate) fn is_suspending(&self) -> bool {
+        self.is_stopping() && self.suspends.load(SeqCst)
+    }
+
+    /// Whether it has been told to stop or to cancel.
+    pub(super) fn is_ending(&self) -> bool {
+        self.is_stopping() || self.progress.lock().outcome == JobState::Canceled
+    }
+
+    pub(super) fn add_subtask(&self, waker: Waker) {
+        self.progress.lock().subtasks.push(waker);
+    }
+
+    pub(crate) fn wake_subtasks(&self) {
+        self.progress.lock().subtasks.iter().for_each(Waker::wake_by_ref);
     }
 
     pub(crate) fn note_cut_short(&self) {
         self.cut_short.store(true, Relaxed);
     }
 
-    /// Whether a source ended because the job was stopped.
+    /// Whether the job was stopped before its sources had ended.
     pub(crate) fn was_cut_short(&self) -> bool {
         self.cut_short.load(Relaxed)
     }
 
-    /// Nobody reads a sink's output any more. Other sinks still get all that the sources have read.
+    /// Nobody reads a sink's output any more. Other sinks still get all that the sources have read,
+    /// unless a checkpoint would then count the lost lines as written.
     pub(crate) fn lose_output(&self) {
-        if self.sinks == 1 { self.cancel() } else { self.stop() }
+        if self.sinks == 1 || self.suspends.load(SeqCst) { self.cancel() } else { self.stop() }
     }
 
     pub(crate) fn cancel(&self) {
-        self.abort(None);
+        self.halt(JobState::Canceled, None);
+    }
+
+    pub(crate) fn fail(&self, failure: Failure) {
+        self.halt(JobState::Finished, Some(failure));
     }
 
     /// Only the first reason counts: later failures may be no more than its effects.
-    pub(super) fn abort(&self, failure: Option<Failure>) {
+    fn halt(&self, outcome: JobState, failure: Option<Failure>) {
         let mut progress = self.progress.lock();
-        if matches!(progress.state, JobState::Initializing | JobState::Running) {
-            progress.enter(if failure.is_some() {
-                JobState::Failing
-            } else {
-                JobState::Cancelling
-            });
-            progress.failure = progress.failure.take().or(failure);
-            self.cancelled.store(true, SeqCst);
-            progress.threads.iter().for_each(Thread::unpark);
-            self.changed.notify_all();
+        if progress.outcome == JobState::Finished && !progress.state.has_ended() {
+            progress.outcome = outcome;
         }
+        if !progress.state.has_ended() && !self.cancelled.swap(true, SeqCst) {
+            match outcome {
+                JobState::Canceled => progress.enter(JobState::Cancelling),
+                JobState::Finished => progress.enter(JobState::Failing),
+                _ => {}
+            }
+            progress.failure = progress.failure.take().or(failure);
+            progress.threads.iter().for_each(Thread::unpark);
+        }
+        self.liaison.send(Event::Changed);
     }
 
     pub(crate) fn is_cancelled(&self) -> bool {
         self.cancelled.load(SeqCst)
+    }
+
+    pub(super) fn expect_workers(&self, workers: usize) {
+        self.progress.lock().live_workers = workers;
     }
 
     pub(super) fn worker_started(&self) {
@@ -200,39 +256,78 @@ impl Job {
         progress.unopened_subtasks -= 1;
         if progress.unopened_subtasks == 0 && progress.state == JobState::Initializing {
             progress.enter(JobState::Running);
+            self.liaison.send(Event::Changed);
         }
     }
 
     pub(super) fn worker_ended(&self) {
+        self.progress.lock().live_workers -= 1;
+        self.liaison.send(Event::Changed);
+    }
+
+    pub(super) fn live_workers(&self) -> usize {
+        self.progress.lock().live_workers
+    }
+
+    /// How long to wait before a restart, if the job has failed and `judge` allows one. If it gives
+    /// a reason not to, that becomes a part of the failure.
+    pub(super) fn restart_verdict(
+        &self,
+        judge: impl FnOnce(&Failure) -> Result<Duration, Option<String>>,
+    ) -> Option<Duration> {
+        let mut failure = self.take_failure()?;
+        let verdict = if self.is_ending() { Err(None) } else { judge(&failure) };
+        if let Err(Some(reason)) = &verdict {
+            failure.cause = failure.cause.context(reason.clone());
+        }
+        self.progress.lock().failure = Some(failure);
+        verdict.ok()
+    }
+
+    pub(super) fn await_restart(&self, delay: Duration) {
         let mut progress = self.progress.lock();
-        progress.live_workers -= 1;
-        if progress.live_workers == 0 {
-            progress.end();
-            self.changed.notify_all();
+        progress.enter(JobState::Restarting);
+        if let Some(Failure { operator, subtask, cause }) = &progress.failure {
+            tracing::warn!(
+                "operator {operator:?} failed in subtask {subtask}: {cause}; restarting in {delay:.1?}"
+            );
         }
     }
 
-    /// Waits for the end, and says whether every worker came to it.
-    pub(super) fn wait(&self) -> bool {
+    /// Forgets the attempt that failed, unless the job has been told to end meanwhile.
+    pub(super) fn restart(&self, graph: &Graph) -> bool {
         let mut progress = self.progress.lock();
-        while !progress.state.has_ended() {
-            if !self.is_cancelled() {
-                self.changed.wait(&mut progress);
-            } else if let deadline = progress.since + GRACE
-                && self.changed.wait_until(&mut progress, deadline).timed_out()
-            {
-                progress.end();
-            }
+        if progress.outcome == JobState::Canceled {
+            progress.failure = None;
         }
-        progress.live_workers == 0
+        if self.is_stopping() || progress.outcome == JobState::Canceled {
+            return false;
+        }
+        *progress = Progress::new(graph);
+        self.cancelled.store(false, SeqCst);
+        drop(progress);
+        self.source_gauges.lock().clear();
+        self.registry.retire_tasks();
+        self.stats.0.lock().restarts += 1;
+        true
     }
 
-    /// Says whether the job ended, or began to, within `timeout`.
+    pub(super) fn end(&self) {
+        let mut progress = self.progress.lock();
+        let state = if progress.failure.is_some() { JobState::Failed } else { progress.outcome };
+        progress.enter(state);
+        self.changed.notify_all();
+    }
+
+    pub(super) fn wait(&self) {
+        self.changed.wait_while(&mut self.progress.lock(), |progress| !progress.state.has_ended());
+    }
+
+    /// Says whether the job ended within `timeout`.
     pub(crate) fn wait_timeout(&self, timeout: Duration) -> bool {
-        let going = |progress: &mut Progress| !progress.state.has_ended() && !self.is_cancelled();
         let mut progress = self.progress.lock();
-        self.changed.wait_while_for(&mut progress, going, timeout);
-        !going(&mut progress)
+        self.changed.wait_while_for(&mut progress, |progress| !progress.state.has_ended(), timeout);
+        progress.state.has_ended()
     }
 
     pub(crate) fn take_failure(&self) -> Option<Failure> {

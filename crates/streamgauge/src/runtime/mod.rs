@@ -10,6 +10,7 @@ mod execution;
 mod job;
 mod metrics;
 mod signals;
+mod supervisor;
 mod task;
 mod worker;
 

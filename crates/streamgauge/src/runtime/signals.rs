@@ -65,7 +65,12 @@ fn obey(signal: i32) {
             None => {
                 *signalled = Some(Instant::now());
                 job.stop();
-                tracing::info!("finishing what has been read; press Ctrl-C again to quit now");
+                let doing = if job.is_suspending() {
+                    "saving the job's state"
+                } else {
+                    "finishing what has been read"
+                };
+                tracing::info!("{doing}; press Ctrl-C again to quit now");
             }
             Some(first) if first.elapsed() > ECHO => low_level::exit(128 + signal),
             Some(_) => {}

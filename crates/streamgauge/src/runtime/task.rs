@@ -1,6 +1,5 @@
 //! One subtask as timely schedules it: a turn for each activation.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -43,7 +42,9 @@ impl Subtask {
         let turn = Rc::new(deployment.job.new_turn(Arc::clone(&times)));
         let bell = Bell { rung: false.into(), activator, thread: std::thread::current(), times };
         let metrics = TaskMetrics::register(deployment, task, index, &turn);
-        Self { deployment: Arc::clone(deployment), task, index, turn, metrics, bell: bell.into() }
+        let bell = Arc::new(bell);
+        deployment.job.add_subtask(Arc::clone(&bell).into());
+        Self { deployment: Arc::clone(deployment), task, index, turn, metrics, bell }
     }
 
     pub(super) fn waker(&self) -> Waker {
@@ -164,15 +165,14 @@ impl Task {
 
     /// Turns an error or a panic into the job's failure, in the name of the running operator.
     fn guarded<R>(&mut self, work: impl FnOnce(&mut Self) -> Result<R>) -> Option<R> {
-        let cause = match catch_unwind(AssertUnwindSafe(|| work(self))) {
-            Ok(Ok(result)) => return Some(result),
-            Ok(Err(error)) => error,
-            Err(panic) => Error::of_panic(panic),
+        let cause = match Error::catch(|| work(self)) {
+            Ok(result) => return Some(result),
+            Err(error) => error,
         };
         let Subtask { deployment, task, index, turn, .. } = &self.subtask;
         let graph = &deployment.graph;
         let operator = graph.operators[graph.tasks[*task].operators[turn.operator()]].name.clone();
-        deployment.job.abort(Some(Failure { operator, subtask: *index, cause }));
+        deployment.job.fail(Failure { operator, subtask: *index, cause });
         None
     }
 }

@@ -1,6 +1,5 @@
 //! One worker's thread: it builds the dataflow, and steps it until the job ends.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -48,9 +47,12 @@ pub(super) fn run(worker: &mut Worker, deployment: &Arc<Deployment>) {
     job.worker_started();
     // Tasks catch their own panics. One that got past this would leave the other workers waiting.
     let mut guarded = |work: &dyn Fn(&mut Worker)| {
-        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| work(worker))) {
-            let cause = Error::of_panic(panic);
-            job.abort(Some(Failure { operator: "worker".into(), subtask, cause }));
+        let outcome = Error::catch(|| {
+            work(worker);
+            Ok(())
+        });
+        if let Err(cause) = outcome {
+            job.fail(Failure { operator: "worker".into(), subtask, cause });
         }
     };
     guarded(&|worker| {

@@ -6,21 +6,22 @@
 use std::any::{Any, type_name};
 use std::hash::Hash;
 
+use super::entry::StateColumn;
 use super::timers::Timers;
 use super::{Column, KeyTable, Slot, TimeDomain, Timer};
 use crate::chain::Parked;
+use crate::checkpoint::StateName;
 use crate::time::Clocks;
-use crate::{Result, Timestamp, Ttl};
+use crate::{Data, Result, Timestamp, Ttl};
 
 pub(crate) struct Store {
     key_groups: u16,
-    names: Vec<String>,
-    /// Each is a `Column<Option<T>>`.
-    columns: Vec<Box<dyn Any>>,
+    pub(super) names: Vec<StateName>,
+    pub(super) columns: Vec<Box<dyn StateColumn>>,
     warmers: Vec<Warmer>,
-    uses: Uses,
+    pub(super) uses: Uses,
     /// Indexed by [`TimeDomain`].
-    timers: [Timers; 2],
+    pub(super) timers: [Timers; 2],
     lifetimes: Vec<(Lifetime, Timers)>,
     pub(super) clocks: Clocks,
     /// How far timers have been let fire, in event time and in processing time.
@@ -46,20 +47,22 @@ pub(super) struct Lifetime {
     pub(super) column: usize,
     /// Handles its timer for a slot, given its index among the lifetimes.
     pub(super) expire: fn(&mut Store, u32, Slot),
+    /// Sets that timer for a value that was restored, so that it is looked at before any input.
+    pub(super) restart: fn(&mut Store, u32, Slot),
 }
 
 /// How many states and timers each slot has.
-struct Uses {
+pub(super) struct Uses {
     counts: Column<u32>,
     emptied: Vec<Slot>,
 }
 
 impl Uses {
-    fn add(&mut self, slot: Slot) {
+    pub(super) fn add(&mut self, slot: Slot) {
         *self.counts.get_mut(slot) += 1;
     }
 
-    fn remove(&mut self, slot: Slot) {
+    pub(super) fn remove(&mut self, slot: Slot) {
         let count = self.counts.get_mut(slot);
         *count -= 1;
         if *count == 0 {
@@ -91,10 +94,14 @@ impl Store {
         }
     }
 
+    pub(crate) fn monotonic_time(&self) -> u64 {
+        self.clocks.monotonic.now()
+    }
+
     /// The index of the column `name`, which is added if it is new.
-    pub(super) fn column<T: 'static>(&mut self, name: &str) -> Result<usize> {
-        if !self.names.iter().any(|known| known == name) {
-            self.names.push(name.into());
+    pub(super) fn column<T: Data>(&mut self, name: &str, kind: &str) -> Result<usize> {
+        if !self.names.iter().any(|known| known.name == name) {
+            self.names.push(StateName { name: name.into(), kind: kind.into() });
             self.columns.push(Box::new(Column::<Option<T>>::new(self.key_groups)));
         }
         self.find_column::<T>(name).ok_or_else(|| {
@@ -103,8 +110,13 @@ impl Store {
     }
 
     pub(super) fn find_column<T: 'static>(&self, name: &str) -> Option<usize> {
-        let index = self.names.iter().position(|known| known == name)?;
-        self.columns[index].is::<Column<Option<T>>>().then_some(index)
+        let index = self.names.iter().position(|known| known.name == name)?;
+        (&*self.columns[index] as &dyn Any).is::<Column<Option<T>>>().then_some(index)
+    }
+
+    #[inline]
+    fn typed<T: 'static>(&self, column: usize) -> &Column<Option<T>> {
+        (&*self.columns[column] as &dyn Any).downcast_ref().expect(FOREIGN)
     }
 
     /// Has [`warm`](Self::warm) read what `look` does of a column's values.
@@ -114,8 +126,7 @@ impl Store {
         look: impl Fn(&T) -> usize + 'static,
     ) {
         self.warmers.push(Box::new(move |store, slots| {
-            let column: &Column<Option<T>> = store.columns[column].downcast_ref().expect(FOREIGN);
-            column.warm(slots, |value| value.as_ref().map_or(0, &look));
+            store.typed::<T>(column).warm(slots, |value| value.as_ref().map_or(0, &look));
         }));
     }
 
@@ -147,7 +158,7 @@ impl Store {
             self.lifetimes.len() - 1
         });
         if self.lifetimes[index].0.ttl != lifetime.ttl {
-            let name = &self.names[lifetime.column];
+            let name = &self.names[lifetime.column].name;
             return Err(format!("the state {name:?} exists with another time-to-live").into());
         }
         Ok(index as u32)
@@ -160,13 +171,13 @@ impl Store {
 
     #[inline]
     pub(super) fn get<T: 'static>(&self, column: usize, slot: Slot) -> Option<&T> {
-        let column: &Column<Option<T>> = self.columns[column].downcast_ref().expect(FOREIGN);
-        column.get(slot)?.as_ref()
+        self.typed(column).get(slot)?.as_ref()
     }
 
     #[inline(always)]
     fn cell<T: 'static>(&mut self, column: usize, slot: Slot) -> (&mut Option<T>, &mut Uses) {
-        let column: &mut Column<Option<T>> = self.columns[column].downcast_mut().expect(FOREIGN);
+        let column: &mut Column<Option<T>> =
+            (&mut *self.columns[column] as &mut dyn Any).downcast_mut().expect(FOREIGN);
         (column.get_mut(slot), &mut self.uses)
     }
 
@@ -219,6 +230,14 @@ impl Store {
             .any(|(timers, now)| timers.next().is_some_and(|next| next <= now))
     }
 
+    /// The slot of the timer that [`pop_timer`](Self::pop_timer) would give.
+    pub(crate) fn due_slot(&self) -> Option<Slot> {
+        self.timers
+            .iter()
+            .zip([self.watermark, self.processing_time])
+            .find_map(|(timers, now)| timers.peek(now))
+    }
+
     /// Removes a timer that is due, and returns it with its slot and the origin of what set it.
     #[inline]
     pub(crate) fn pop_timer(&mut self) -> Option<(Timer, Slot, Parked)> {
@@ -244,18 +263,46 @@ impl Store {
         self.lifetimes.iter().filter_map(|(_, timers)| timers.next()).min()
     }
 
-    /// Lets one key's state expire, and says whether any was due to.
-    pub(crate) fn expire_one(&mut self) -> bool {
+    pub(super) fn restart_expiry(&mut self, column: usize, slot: Slot) {
+        if let Some(index) =
+            self.lifetimes.iter().position(|(lifetime, _)| lifetime.column == column)
+        {
+            (self.lifetimes[index].0.restart)(self, index as u32, slot);
+        }
+    }
+
+    pub(super) fn has_expiry(&self, slot: Slot) -> bool {
+        self.lifetimes.iter().any(|(_, timers)| timers.of(slot).next().is_some())
+    }
+
+    /// The slot that [`expire_one`](Self::expire_one) would work on.
+    pub(crate) fn expiring_slot(&self) -> Option<Slot> {
+        self.lifetimes.iter().find_map(|(_, timers)| timers.peek(self.expired_until))
+    }
+
+    /// Lets one key's state expire, if any is due to.
+    pub(crate) fn expire_one(&mut self) {
         let until = self.expired_until;
         let due = self.lifetimes.iter_mut().zip(0..).find_map(|((lifetime, timers), index)| {
             Some((lifetime.expire, index, timers.pop(until)?.1))
         });
-        due.map(|(expire, lifetime, slot)| expire(self, lifetime, slot)).is_some()
+        due.into_iter().for_each(|(expire, lifetime, slot)| expire(self, lifetime, slot));
     }
 
-    /// Frees the slots that are new or were emptied, if they hold nothing now. No slot that was
-    /// looked up before this may be used after it.
-    pub(crate) fn release_unused<K: Hash + Eq>(&mut self, table: &mut KeyTable<K>) {
+    /// Whether it has a state or a timer.
+    #[inline]
+    pub(super) fn is_used(&self, slot: Slot) -> bool {
+        self.uses.counts.get(slot).is_some_and(|&count| count > 0)
+    }
+
+    /// In place of [`release_unused`](Self::release_unused), where a cache frees the slots.
+    pub(super) fn keep_unused<K>(&mut self, table: &mut KeyTable<K>) {
+        self.uses.emptied.clear();
+        table.created.clear();
+    }
+
+    /// Frees the slots that are new or were emptied, if they hold nothing now.
+    pub(super) fn release_unused<K: Hash + Eq>(&mut self, table: &mut KeyTable<K>) {
         self.uses.emptied.append(&mut table.created);
         for slot in self.uses.emptied.drain(..) {
             if self.uses.counts.get(slot).is_none_or(|&count| count == 0) {
@@ -274,7 +321,7 @@ mod tests {
     #[test]
     fn a_key_keeps_its_slot_only_while_it_has_state_or_a_timer() {
         let (mut table, mut store) = (KeyTable::<String>::new(4), Store::new(4, Clocks::default()));
-        let column = store.column::<u32>("n").unwrap();
+        let column = store.column::<u32>("n", "value").unwrap();
         let [stateful, timed, _] = ["a", "b", "c"].map(|key| table.slot(1, Cow::Borrowed(key)));
         store.or_insert_with(column, stateful, || 7_u32);
         store.add_timer(TimeDomain::Event, 5.into(), timed);

@@ -18,6 +18,15 @@ pub(crate) struct Slot {
 }
 
 impl Slot {
+    pub(super) fn new(group: u16, index: usize) -> Self {
+        Self { group: group.into(), index: index as u32 }
+    }
+
+    #[inline]
+    pub(super) fn group(self) -> u16 {
+        self.group as u16
+    }
+
     /// In a table of one group from which nothing is removed, these count up from 0.
     #[inline]
     pub(crate) fn index(self) -> usize {
@@ -37,6 +46,7 @@ pub(crate) struct KeyTable<K> {
     groups: Vec<Group<K>>,
     /// Seeded at random, since keys come from outside.
     hasher: RandomState,
+    len: usize,
     /// The slots given out since the owner last emptied this.
     pub(crate) created: Vec<Slot>,
 }
@@ -45,7 +55,7 @@ impl<K: Hash + Eq> KeyTable<K> {
     pub(crate) fn new(groups: u16) -> Self {
         let group = |_| Group { indexes: HashTable::new(), keys: Vec::new(), free: Vec::new() };
         let groups = (0..groups).map(group).collect();
-        Self { groups, hasher: RandomState::default(), created: Vec::new() }
+        Self { groups, hasher: RandomState::default(), len: 0, created: Vec::new() }
     }
 
     pub(super) fn groups(&self) -> u16 {
@@ -99,6 +109,7 @@ impl<K: Hash + Eq> KeyTable<K> {
         indexes.insert_unique(hash, index, |&index| self.hasher.hash_one(&keys[index as usize]));
         let slot = Slot { group: group.into(), index };
         self.created.push(slot);
+        self.len += 1;
         slot
     }
 
@@ -119,6 +130,7 @@ impl<K: Hash + Eq> KeyTable<K> {
         if let Ok(entry) = group.indexes.find_entry(hash, |&index| index == slot.index) {
             entry.remove();
             group.free.push(slot.index);
+            self.len -= 1;
         }
     }
 
@@ -128,6 +140,7 @@ impl<K: Hash + Eq> KeyTable<K> {
         let Group { indexes, keys, .. } = &mut self.groups[0];
         if !indexes.is_empty() {
             indexes.clear();
+            self.len = 0;
         }
         keys.pop()
     }
@@ -138,7 +151,12 @@ impl<K: Hash + Eq> KeyTable<K> {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.groups.iter().map(|group| group.indexes.len()).sum()
+        self.len
+    }
+
+    /// How many slots each group has, free ones included.
+    pub(super) fn sizes(&self) -> impl Iterator<Item = usize> {
+        self.groups.iter().map(|group| group.keys.len())
     }
 }
 

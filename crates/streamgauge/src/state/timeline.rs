@@ -126,7 +126,10 @@ impl<V, At: Ord> Timeline<V, At> {
 
 impl<V: Serialize, At: Ord + Copy + Serialize> Serialize for Timeline<V, At> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.iter())
+        match &self.0 {
+            Entries::Row(row) => serializer.collect_seq(row),
+            Entries::Tree(tree) => serializer.collect_seq(tree),
+        }
     }
 }
 

@@ -74,6 +74,15 @@ impl Timers {
         self.by_slot.warm(&slots[before..], Timeline::glance);
     }
 
+    pub(super) fn of(&self, slot: Slot) -> impl Iterator<Item = Timestamp> {
+        self.by_slot.get(slot).into_iter().flat_map(Timeline::iter).map(|(time, _)| time)
+    }
+
+    /// The slot of the timer that [`pop`](Self::pop) would give.
+    pub(super) fn peek(&self, now: Timestamp) -> Option<Slot> {
+        self.by_time.first_key_value().filter(|(time, _)| **time <= now)?.1.last().copied()
+    }
+
     /// Removes an earliest timer, if it is at or before `now`.
     #[inline]
     pub(super) fn pop(&mut self, now: Timestamp) -> Option<(Timestamp, Slot, Parked)> {

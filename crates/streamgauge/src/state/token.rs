@@ -28,7 +28,7 @@ impl<T: Data, U: Usage<T>> Token<T, U> {
     pub(super) fn open(store: &mut Store, name: &str, ttl: Option<Ttl>) -> Result<Self> {
         let Some(ttl) = ttl else {
             return Ok(Self {
-                column: store.column::<T>(name)?,
+                column: store.column::<T>(name, U::KIND)?,
                 lifetime: None,
                 types: PhantomData,
             });
@@ -36,13 +36,27 @@ impl<T: Data, U: Usage<T>> Token<T, U> {
         if ttl.duration.as_millis() == 0 {
             return Err(format!("the state {name:?} needs a time-to-live of 1 ms or more").into());
         }
-        let column = store.column::<Aged<T, U>>(name)?;
-        let lifetime = store.lifetime(Lifetime { ttl, column, expire: Self::expire })?;
+        let column =
+            store.column::<Aged<T, U>>(name, &format!("{} with a time-to-live", U::KIND))?;
+        let lifetime = store.lifetime(Lifetime {
+            ttl,
+            column,
+            expire: Self::expire,
+            restart: Self::restart,
+        })?;
         Ok(Self { column, lifetime: Some(lifetime), types: PhantomData })
     }
 
     pub(super) fn warm_with(self, store: &mut Store, look: impl Fn(&T) -> usize + 'static) {
         store.warm_with(self.column, look);
+    }
+
+    /// The time-to-live may have been changed, so the saved time of the timer means nothing.
+    fn restart(store: &mut Store, lifetime: u32, slot: Slot) {
+        let column = store.lifetime_at(lifetime).column;
+        store.get_mut::<Aged<T, U>>(column, slot).expect("it has just been restored").due =
+            Timestamp::MIN;
+        store.add_expiry(lifetime, Timestamp::MIN, slot);
     }
 
     fn expire(store: &mut Store, lifetime: u32, slot: Slot) {

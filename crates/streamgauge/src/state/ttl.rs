@@ -54,6 +54,9 @@ pub(super) struct Aged<T, U> {
 
 /// When each part of a `T` was last used.
 pub(super) trait Usage<T>: Data + Default {
+    /// What the state is called in checkpoints.
+    const KIND: &str;
+
     /// Drops the parts that were last used at or before `limit`. If any are left, it returns a time
     /// after `limit` before which none of them was last used.
     fn expire(&mut self, value: &mut T, limit: Timestamp) -> Option<Timestamp>;
@@ -82,6 +85,8 @@ impl LastUse {
 }
 
 impl<T> Usage<T> for LastUse {
+    const KIND: &str = "value";
+
     fn expire(&mut self, _: &mut T, limit: Timestamp) -> Option<Timestamp> {
         self.after(limit)
     }
@@ -95,6 +100,8 @@ pub(super) struct ListUsage {
 }
 
 impl<T> Usage<List<T>> for ListUsage {
+    const KIND: &str = "list";
+
     fn expire(&mut self, items: &mut List<T>, limit: Timestamp) -> Option<Timestamp> {
         self.read.after(limit).or_else(|| {
             let expired = self.written.iter().take_while(|&&written| written <= limit).count();
@@ -153,6 +160,8 @@ impl<M: Key> MapUsage<M> {
 }
 
 impl<M: Key, V> Usage<HashMap<M, V>> for MapUsage<M> {
+    const KIND: &str = "map";
+
     fn expire(&mut self, map: &mut HashMap<M, V>, limit: Timestamp) -> Option<Timestamp> {
         while let Some((_, entry)) = self.queue.pop_until((limit, u64::MAX)) {
             let (used, place) = self.entries.get_mut(&entry).expect("a queued entry has a use");

@@ -13,6 +13,7 @@ use crate::chain::{
     AnyLink, Batch, Collector, Control, Element, Flow, Link, OperatorMetrics, Origin, Run,
     TaskTimes, Turn, Unread,
 };
+use crate::checkpoint::Liaison;
 use crate::plan::{Feed, Graph};
 use crate::runtime::{Job, Launch};
 use crate::settings::Settings;
@@ -75,10 +76,9 @@ impl<Out: 'static> Rig<Out> {
         let job = Arc::new(Job::new(
             "harness".into(),
             &graph,
-            config,
-            settings,
-            parameters,
+            (config, settings, parameters),
             Clocks::manual(),
+            Liaison::new().0,
         ));
         let turn = Rc::new(job.new_turn(Arc::new(TaskTimes::new(1, Vec::new()))));
         let task = job.task_scope(&operator.id, &operator.name, 0);

@@ -15,10 +15,12 @@ fn sample() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../samples/sensor.txt")
 }
 
+pub fn path_of(example: &str) -> PathBuf {
+    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("examples").join(example)
+}
+
 fn example(name: &str, args: &[&str]) -> Process {
-    let tests = std::env::current_exe().unwrap();
-    let examples = tests.ancestors().nth(2).unwrap().join("examples");
-    Process::start(Command::new(examples.join(name)).args(args))
+    Process::start(Command::new(path_of(name)).args(args))
 }
 
 pub fn sensor(args: &[&str]) -> Process {

@@ -3,6 +3,7 @@
 mod accumulators;
 mod async_map;
 mod backpressure;
+mod checkpoints;
 mod examples;
 mod failures;
 mod files;

@@ -29,7 +29,14 @@ const NOT_TEXT: [(&[u8], &str); 4] = [
 
 pub(super) enum Delivery<D> {
     /// A split begins. The one before it has ended.
-    Split { decoder: D, input: Arc<Input>, is_last: bool },
+    Split {
+        decoder: D,
+        input: Arc<Input>,
+        /// Which of the subtask's pieces it is.
+        index: usize,
+        is_last: bool,
+        is_verbatim: bool,
+    },
     /// With the time at which it was read.
     Chunk(Chunk, Instant),
 }
@@ -99,13 +106,14 @@ impl<'a, D> Opened<'a, D> {
             framing: self.framing,
             chunker,
             above: LinesAbove::Known(lines),
+            is_verbatim: self.verbatim,
         }
     }
 
     /// The split that `chunker` finds in the middle of the file at `path`.
     pub(super) fn split_within(self, path: &Path, chunker: Chunker<'a>) -> Split<'a, D> {
         let above = LinesAbove::Uncounted(path.into());
-        Split { decoder: self.decoder, framing: self.framing, chunker, above }
+        Split { decoder: self.decoder, framing: self.framing, chunker, above, is_verbatim: true }
     }
 }
 
@@ -126,6 +134,7 @@ pub(super) struct Split<'a, D> {
     framing: Framing,
     chunker: Chunker<'a>,
     above: LinesAbove,
+    is_verbatim: bool,
 }
 
 /// Fills the empty chunks that the subtask hands back.
@@ -136,10 +145,16 @@ pub(super) struct Feed<'a, D> {
 }
 
 impl<D> Feed<'_, D> {
-    pub(super) fn deliver(&mut self, name: &str, split: Split<'_, D>, is_last: bool) -> Result<()> {
-        let Split { decoder, framing: Framing { terminator, .. }, mut chunker, above } = split;
+    pub(super) fn deliver(
+        &mut self,
+        name: &str,
+        split: Split<'_, D>,
+        (index, is_last): (usize, bool),
+    ) -> Result<()> {
+        let Split { decoder, framing: Framing { terminator, .. }, mut chunker, above, is_verbatim } =
+            split;
         let input = Arc::new(Input { name: name.into(), terminator, above: Mutex::new(above) });
-        self.mailbox.send(Delivery::Split { decoder, input, is_last });
+        self.mailbox.send(Delivery::Split { decoder, input, index, is_last, is_verbatim });
         while let Some(mut chunk) = self.spare.take().or_else(|| self.mailbox.receive()) {
             if !chunker.fill(&mut chunk)? {
                 self.spare = Some(chunk);

@@ -1,13 +1,9 @@
 //! Files, shared out among subtasks by their bytes.
-//!
-//! The files are laid end to end, and each subtask takes an equal stretch. A record belongs to the
-//! stretch in which it begins.
 
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom};
-use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
@@ -16,6 +12,7 @@ use super::Format;
 use super::chunks::{Chunk, Chunker};
 use super::feed::{Feed, Opened, Split};
 use super::framing::Framing;
+use super::layout::{Layout, Piece, Positions};
 use super::reader::TextReader;
 use crate::connectors::{Csv, JsonLines, Lines, Source};
 use crate::{Error, Result, RuntimeContext};
@@ -24,26 +21,28 @@ use crate::{Error, Result, RuntimeContext};
 ///
 /// Lines end in LF, CRLF or CR. Text is UTF-8, or UTF-16 with a byte-order mark. All subtasks read
 /// a part of each large file; one in UTF-16, or a pipe, goes to a single subtask.
+///
+/// From a checkpoint it goes on with the files that it had listed. They may have grown or been moved
+/// together, but one whose content has changed is refused.
 pub struct FileSource<F>(Arc<Shared<F>>);
 
 struct Shared<F> {
     path: PathBuf,
     format: F,
-    /// Made by the first subtask to need it, so that all go by the same sizes.
-    listing: OnceLock<io::Result<Vec<Listed>>>,
+    /// Made by the first subtask of each attempt, so that all go by the same sizes.
+    work: Mutex<Option<(u64, Arc<Work>)>>,
 }
 
-struct Listed {
-    path: PathBuf,
-    /// Its stretch of all the files' bytes. It is never empty, since a pipe has no size.
-    span: Range<u64>,
-    scan: Mutex<Option<RowScan>>,
+struct Work {
+    layout: Arc<Layout>,
+    /// By file.
+    scans: Vec<Mutex<Option<RowScan>>>,
 }
 
 impl<F: Format> FileSource<F> {
     /// Reads in any format.
     pub fn new(path: impl Into<PathBuf>, format: F) -> Self {
-        Self(Arc::new(Shared { path: path.into(), format, listing: OnceLock::new() }))
+        Self(Arc::new(Shared { path: path.into(), format, work: Mutex::new(None) }))
     }
 }
 
@@ -78,10 +77,13 @@ impl<F: Format> Source for FileSource<F> {
     type Reader = TextReader<F::Decoder>;
 
     fn open(&self, ctx: &mut RuntimeContext) -> Result<Self::Reader> {
-        let (shared, subtask, parallelism) = (Arc::clone(&self.0), ctx.subtask, ctx.parallelism);
+        let (shared, subtask) = (Arc::clone(&self.0), ctx.subtask);
+        let work = shared.work(ctx)?;
         let is_pipe =
             fs::metadata(&shared.path).is_ok_and(|found| !(found.is_file() || found.is_dir()));
-        TextReader::new(ctx, is_pipe, move |feed| shared.deliver(feed, subtask, parallelism))
+        let positions =
+            (!is_pipe).then(|| Positions::new(ctx, Arc::clone(&work.layout))).transpose()?;
+        TextReader::new(ctx, positions, move |feed| shared.deliver(feed, &work, subtask))
     }
 
     fn name(&self) -> &str {
@@ -94,64 +96,63 @@ impl<F: Format> Source for FileSource<F> {
 }
 
 impl<F: Format> Shared<F> {
-    fn deliver(
-        &self,
-        feed: &mut Feed<'_, F::Decoder>,
-        subtask: usize,
-        subtasks: usize,
-    ) -> Result<()> {
-        let listing = self.listing.get_or_init(|| {
-            let mut listing = Vec::new();
-            list(&self.path, &mut listing).map(|()| listing)
-        });
-        let listing = listing.as_ref().map_err(ToString::to_string)?;
-        let total = listing.last().map_or(0, |last| last.span.end);
-        let cut = |subtask: usize| (total * subtask as u64).div_ceil(subtasks as u64);
-        let (cuts, ours): (Vec<u64>, _) =
-            ((0..subtasks).map(cut).collect(), cut(subtask)..cut(subtask + 1));
+    fn work(&self, ctx: &RuntimeContext) -> Result<Arc<Work>> {
+        let (mut known, attempt) = (self.work.lock(), ctx.job.stats.0.lock().restarts);
+        if let Some((_, work)) = known.as_ref().filter(|(made_in, _)| *made_in == attempt) {
+            return Ok(Arc::clone(work));
+        }
+        let layout = Arc::new(Layout::new(&self.path, ctx)?);
+        let scans = (0..layout.file_count()).map(|_| Mutex::new(None)).collect();
+        Ok(Arc::clone(&known.insert((attempt, Arc::new(Work { layout, scans }))).1))
+    }
 
-        for file in listing {
-            let (from, to) = (ours.start.max(file.span.start), ours.end.min(file.span.end));
-            if from >= to || feed.mailbox.is_abandoned() {
-                continue;
+    fn deliver(&self, feed: &mut Feed<'_, F::Decoder>, work: &Work, subtask: usize) -> Result<()> {
+        let pieces = &work.layout.shares[subtask];
+        let mut unread: u64 = pieces.iter().map(Piece::len).sum();
+        for (index, piece) in pieces.iter().enumerate() {
+            if feed.mailbox.is_abandoned() {
+                break;
             }
-            feed.pending.set_unread(ours.end - from);
-            let name = file.path.display().to_string();
-            let until = if to == file.span.end { u64::MAX } else { to - file.span.start };
-            let split = self.split(file, from - file.span.start..until, &cuts);
-            let deliver = |split| feed.deliver(&name, split, to == ours.end);
-            let delivered = split.and_then(|split| split.map_or(Ok(()), deliver));
+            feed.pending.set_unread(unread);
+            unread -= piece.len();
+            let path = work.layout.path_of(piece);
+            let name = path.display().to_string();
+            let deliver = |split| feed.deliver(&name, split, (index, index + 1 == pieces.len()));
+            let delivered =
+                self.split(&path, piece, work).and_then(|split| split.map_or(Ok(()), deliver));
             delivered.map_err(|error: Error| error.context(format!("cannot read {name}")))?;
         }
         feed.pending.set_unread(0);
         Ok(())
     }
 
-    /// The records of `file` that begin within `range`.
     fn split(
         &self,
-        file: &Listed,
-        range: Range<u64>,
-        cuts: &[u64],
+        path: &Path,
+        piece: &Piece,
+        work: &Work,
     ) -> Result<Option<Split<'static, F::Decoder>>> {
-        let path = &file.path;
         let opened = Opened::new(&self.format, Some(path), Box::new(File::open(path)?))?;
         let (framing, first) = (opened.framing, opened.first_record.0);
+        let (start, end) = (piece.start, work.layout.end_of(piece));
         if !opened.verbatim {
-            return Ok((range.start == 0).then(|| opened.split_until(u64::MAX)));
+            return Ok((start == 0).then(|| opened.split_until(u64::MAX)));
         }
-        if range.start <= first {
-            return Ok(Some(opened.split_until(range.end)));
+        if start <= first {
+            return Ok(Some(opened.split_until(end)));
         }
         let chunker = if framing.quoted_fields.is_none() {
-            chunker_at(path, framing, range.start - 1, range.end)?.within_a_line()
+            chunker_at(path, framing, start - 1, end)?.within_a_line()
         } else {
-            let mut scan = file.scan.lock();
-            let scan = scan.get_or_insert_with(|| RowScan::new(file, cuts, first));
-            let Some(row) = scan.first_row_from(range.start, path, framing)? else {
+            let mut scan = work.scans[piece.file].lock();
+            let scan = scan.get_or_insert_with(|| RowScan {
+                ahead: work.layout.starts_in(piece.file),
+                rows: vec![first],
+            });
+            let Some(row) = scan.first_row_from(start, path, framing)? else {
                 return Ok(None);
             };
-            chunker_at(path, framing, row, range.end)?
+            chunker_at(path, framing, row, end)?
         };
         Ok(Some(opened.split_within(path, chunker)))
     }
@@ -178,11 +179,6 @@ struct RowScan {
 }
 
 impl RowScan {
-    fn new(file: &Listed, cuts: &[u64], first_row: u64) -> Self {
-        let within = cuts.iter().rev().filter(|cut| file.span.contains(cut));
-        Self { ahead: within.map(|cut| cut - file.span.start).collect(), rows: vec![first_row] }
-    }
-
     fn first_row_from(
         &mut self,
         cut: u64,
@@ -202,22 +198,4 @@ impl RowScan {
         }
         Ok(found(&self.rows))
     }
-}
-
-fn list(path: &Path, listing: &mut Vec<Listed>) -> io::Result<()> {
-    let named =
-        |error: io::Error| io::Error::other(format!("cannot read {}: {error}", path.display()));
-    let metadata = fs::metadata(path).map_err(named)?;
-    if !metadata.is_dir() {
-        let start = listing.last().map_or(0, |last| last.span.end);
-        let span = start..start + if metadata.is_file() { metadata.len().max(1) } else { 1 };
-        listing.push(Listed { path: path.into(), span, scan: Mutex::new(None) });
-        return Ok(());
-    }
-    let names = fs::read_dir(path)
-        .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
-    let mut names: Vec<std::ffi::OsString> = names.map_err(named)?;
-    names.retain(|name| !matches!(name.as_encoded_bytes(), [b'.' | b'_', ..]));
-    names.sort();
-    names.iter().try_for_each(|name| list(&path.join(name), listing))
 }

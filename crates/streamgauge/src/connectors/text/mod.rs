@@ -8,6 +8,7 @@ mod feed;
 mod files;
 mod format;
 mod framing;
+mod layout;
 mod pending;
 mod reader;
 mod record;

@@ -9,6 +9,7 @@ use streamgauge_metrics::Counter;
 
 use super::chunks::Chunk;
 use super::feed::{Delivery, Feed};
+use super::layout::Positions;
 use super::pending::PendingBytes;
 use super::record::Input;
 use super::{Decoder, Record};
@@ -24,8 +25,8 @@ const CHUNKS: usize = 4;
 
 pub struct TextReader<D> {
     helper: Helper<Chunk, Delivery<D>>,
-    /// Whether what has been read is gone from the input.
-    live: bool,
+    /// There are none if what has been read is gone from the input.
+    positions: Option<Positions>,
     split: Option<CurrentSplit<D>>,
     /// The chunk at hand, and how many of its records are done.
     chunk: Option<(Chunk, usize)>,
@@ -41,6 +42,9 @@ pub struct TextReader<D> {
 struct CurrentSplit<D> {
     id: u32,
     is_last: bool,
+    is_verbatim: bool,
+    /// Records that begin before this offset were emitted before the checkpoint.
+    done_until: u64,
     decoder: D,
     input: Arc<Input>,
     lines: u64,
@@ -49,7 +53,7 @@ struct CurrentSplit<D> {
 impl<D: Decoder> TextReader<D> {
     pub(super) fn new(
         ctx: &RuntimeContext,
-        live: bool,
+        positions: Option<Positions>,
         work: impl FnOnce(&mut Feed<'_, D>) -> Result<()> + Send + 'static,
     ) -> Result<Self> {
         let pending = Arc::<PendingBytes>::default();
@@ -61,7 +65,7 @@ impl<D: Decoder> TextReader<D> {
         (0..CHUNKS).for_each(|_| helper.send(Chunk::default()));
         Ok(Self {
             helper,
-            live,
+            positions,
             split: None,
             chunk: None,
             read_at: Instant::now(),
@@ -84,6 +88,23 @@ impl<D: Decoder> TextReader<D> {
         Ok(Poll::Ready(None))
     }
 
+    fn take_chunk(&mut self, chunk: Chunk) {
+        let Some(split) = &mut self.split else { return };
+        let done = chunk.starts().take_while(|&start| start < split.done_until).count();
+        let skipped = chunk
+            .starts()
+            .nth(done)
+            .map_or(chunk.bytes().len(), |next| (next - chunk.offset) as usize);
+        split.lines +=
+            memchr::memchr_iter(split.input.terminator, &chunk.bytes()[..skipped]).count() as u64;
+        self.pending.decoded(skipped as u64);
+        if done == chunk.ends.len() {
+            self.helper.send(chunk)
+        } else {
+            self.chunk = Some((chunk, done))
+        }
+    }
+
     fn decode(&mut self, out: &mut SourceOutput<'_, D::Out>) -> Result<()> {
         let (Some((chunk, done)), Some(split)) = (&mut self.chunk, &mut self.split) else {
             return Ok(());
@@ -93,7 +114,7 @@ impl<D: Decoder> TextReader<D> {
             out.open_split(split.id + 1);
         }
         // A file is read ahead, but its records are there to be had at any time.
-        if self.live {
+        if self.positions.is_none() {
             out.set_read_time(self.read_at);
         }
         let (bytes, input) = (chunk.bytes(), &split.input);
@@ -122,6 +143,9 @@ impl<D: Decoder> TextReader<D> {
         let decoded = (if *done == chunk.ends.len() { bytes.len() } else { start } - first) as u64;
         self.bytes.inc_by(decoded);
         self.pending.decoded(decoded);
+        if let Some(positions) = &mut self.positions {
+            positions.advance(chunk.offset + first as u64 + decoded, split.is_verbatim);
+        }
         if let Some((chunk, _)) = self.chunk.take_if(|(chunk, done)| *done == chunk.ends.len()) {
             self.helper.send(chunk);
         }
@@ -136,15 +160,35 @@ impl<D: Decoder> SourceReader for TextReader<D> {
         if self.chunk.is_none() {
             match self.helper.poll().or_else(|error| self.end_if_cut_off(error))? {
                 Poll::Pending => return Ok(SourceStatus::Pending),
-                Poll::Ready(None) => return Ok(SourceStatus::End),
-                Poll::Ready(Some(Delivery::Chunk(chunk, read_at))) => {
-                    (self.chunk, self.read_at) = (Some((chunk, 0)), read_at);
+                Poll::Ready(None) => {
+                    self.positions.as_mut().map(|positions| positions.begin(usize::MAX));
+                    return Ok(SourceStatus::End);
                 }
-                Poll::Ready(Some(Delivery::Split { decoder, input, is_last })) => {
+                Poll::Ready(Some(Delivery::Chunk(chunk, read_at))) => {
+                    self.read_at = read_at;
+                    self.take_chunk(chunk);
+                }
+                Poll::Ready(Some(Delivery::Split {
+                    decoder,
+                    input,
+                    index,
+                    is_last,
+                    is_verbatim,
+                })) => {
+                    let done_until =
+                        self.positions.as_mut().map_or(0, |positions| positions.begin(index));
                     let id = self.split.as_ref().map_or(0, |ended| ended.id + 1);
                     out.open_split(id);
                     out.switch_to_split(id);
-                    let split = CurrentSplit { id, is_last, decoder, input, lines: 0 };
+                    let split = CurrentSplit {
+                        id,
+                        is_last,
+                        is_verbatim,
+                        done_until,
+                        decoder,
+                        input,
+                        lines: 0,
+                    };
                     if let Some(ended) = self.split.replace(split) {
                         out.close_split(ended.id);
                     }
@@ -155,9 +199,13 @@ impl<D: Decoder> SourceReader for TextReader<D> {
         Ok(SourceStatus::More)
     }
 
+    fn save_position(&mut self) -> Result<()> {
+        self.positions.as_ref().map_or(Ok(()), Positions::save)
+    }
+
     fn drain(&mut self, out: &mut SourceOutput<'_, D::Out>) -> Result<SourceStatus> {
         self.helper.hang_up();
-        let more = self.live && self.read(out)? == SourceStatus::More;
+        let more = self.positions.is_none() && self.read(out)? == SourceStatus::More;
         Ok(if more { SourceStatus::More } else { SourceStatus::End })
     }
 }

@@ -22,7 +22,7 @@ fn deliver_all<F: Format>(
 ) -> Result<()> {
     let opened = Opened::new(format, None, Box::new(input));
     let delivered =
-        opened.and_then(|opened| feed.deliver(name, opened.split_until(u64::MAX), true));
+        opened.and_then(|opened| feed.deliver(name, opened.split_until(u64::MAX), (0, true)));
     delivered.map_err(|error| error.context(format!("cannot read {name}")))
 }
 
@@ -41,7 +41,7 @@ impl<F: Format> Source for StdinSource<F> {
 
     fn open(&self, ctx: &mut RuntimeContext) -> Result<Self::Reader> {
         let format = Arc::clone(&self.0);
-        TextReader::new(ctx, true, move |feed| {
+        TextReader::new(ctx, None, move |feed| {
             deliver_all(feed, &*format, "standard input", io::stdin())
         })
     }
@@ -71,7 +71,7 @@ impl<F: Format> Source for SocketSource<F> {
 
     fn open(&self, ctx: &mut RuntimeContext) -> Result<Self::Reader> {
         let (host, port, format) = (self.host.clone(), self.port, Arc::clone(&self.format));
-        TextReader::new(ctx, true, move |feed| {
+        TextReader::new(ctx, None, move |feed| {
             let name = format!("{host}:{port}");
             let stream = TcpStream::connect((host, port))
                 .map_err(|error| Error::from(error).context(format!("cannot connect to {name}")))?;

@@ -2,7 +2,6 @@
 
 mod calls;
 mod line;
-mod reactor;
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -12,9 +11,9 @@ use streamgauge_metrics::Counter;
 
 use self::calls::Calls;
 use self::line::{Call, Entry, Heritage, Line};
-use self::reactor::{Reactor, Within};
 use super::ErrorPolicy;
 use crate::chain::{Batch, Collector, Control, Known, Operator, Origin, Port, Turn};
+use crate::reactor::{Reactor, Within};
 use crate::{AsyncOptions, Result, RuntimeContext, Timestamp};
 
 /// A delay of up to this many nanoseconds is the usual wait for a turn.
@@ -31,7 +30,8 @@ pub(crate) struct AsyncMap<T, U, F, Fut> {
     origin: Origin,
     calls: Within<Calls<Fut>>,
     line: Within<Line<U>>,
-    ending: bool,
+    /// Whether a barrier or the end waits for all calls, so that none is part of a checkpoint.
+    draining: bool,
     in_flight: Known,
     timeouts: Counter,
     reactor: Rc<Reactor>,
@@ -43,7 +43,7 @@ impl<T, U: 'static, F: FnMut(T) -> Fut, Fut: Future<Output = Result<U>>> AsyncMa
         AsyncOptions { capacity, timeout, ordered }: AsyncOptions,
         open: impl Fn(&mut RuntimeContext) -> Result<F>,
     ) -> Result<Self> {
-        let reactor = Rc::new(Reactor::start(&ctx)?);
+        let reactor = Rc::new(Reactor::start(format!("async-{}", ctx.subtask))?);
         let function = {
             let _within = reactor.enter();
             Within::new(&reactor, open(&mut ctx)?)
@@ -59,7 +59,7 @@ impl<T, U: 'static, F: FnMut(T) -> Fut, Fut: Future<Output = Result<U>>> AsyncMa
             calls: Within::new(&reactor, Calls::new(ctx.waker(), ctx.job.clocks.monotonic.clone())),
 
             line: Within::new(&reactor, Line::new(ordered)),
-            ending: false,
+            draining: false,
             in_flight: Known::register(&ctx.built_in(), "numAsyncCallsInFlight"),
             timeouts: ctx.built_in().counter("numAsyncTimeouts"),
             reactor,
@@ -139,7 +139,7 @@ impl<T, U: 'static, F: FnMut(T) -> Fut, Fut: Future<Output = Result<U>>> AsyncMa
     }
 
     fn keeps_input_out(&self) -> bool {
-        self.inputs.len() > 0 || (self.ending && !self.line.is_empty())
+        self.inputs.len() > 0 || (self.draining && !self.line.is_empty())
     }
 }
 
@@ -176,8 +176,8 @@ where
     }
 
     fn control(&mut self, control: Control, _: &mut Collector<U>) -> Option<Control> {
-        self.ending |= control == Control::End;
-        if self.ending || self.line.is_empty() {
+        self.draining = matches!(control, Control::End | Control::Barrier(_));
+        if self.draining || self.line.is_empty() {
             return Some(control);
         }
         self.line.push(Entry::Control(control));

@@ -2,7 +2,7 @@
 //!
 //! A table for each slice of time is several times faster than a state for each key: it is small
 //! enough for the processor's cache, and needs no timers. A slice moves on to keyed state when its
-//! first window ends, or when the tables have grown too large. If that window is its only one, and
+//! first window ends, at a barrier, or when the tables have grown too large. If that window is its only one, and
 //! nothing of it is in keyed state, it is emitted straight from the table.
 
 use std::collections::BTreeMap;
@@ -11,6 +11,7 @@ use std::time::Duration;
 use super::grid::Slice;
 use super::{Fired, Fold, KeyedWindows, Part, Slices};
 use crate::chain::{Batch, Collector, Control, Operator, Parked, Turn};
+use crate::checkpoint::Snapshot;
 use crate::operators::event_time::is_usable;
 use crate::state::{KeyTable, Slot, StateView};
 use crate::{Key, ProcessFunction, Result, TimeDomain, Timestamp, Windowed};
@@ -44,6 +45,8 @@ pub(crate) struct Combiner<K, T, D: Fold<T>, F> {
     /// By their slice's first millisecond.
     tables: BTreeMap<i64, Table<K, D::Acc>>,
     entries: usize,
+    /// Records that have gone into collections since the tables were last empty.
+    collected: usize,
     /// Whether all tables are moving on, due or not.
     overflowing: bool,
     /// An emptied table, so that the next need not grow again.
@@ -57,11 +60,11 @@ where
 {
     pub(crate) fn new(keyed: KeyedWindows<K, T, Slices<D>, F>) -> Self {
         let (tables, slots) = (BTreeMap::new(), Vec::new());
-        Self { keyed, tables, entries: 0, overflowing: false, spare: None, slots }
+        Self { keyed, tables, entries: 0, collected: 0, overflowing: false, spare: None, slots }
     }
 
     fn progress(&self) -> i64 {
-        self.keyed.function.progress(&self.keyed.store)
+        self.keyed.function.progress(&self.keyed.state.store)
     }
 
     fn next_window(&self) -> Option<i64> {
@@ -90,6 +93,7 @@ where
             self.entries += new;
         }
         let accs = &mut table.accs[..];
+        self.collected += if fold.is_collection(&accs[0]) { count } else { 0 };
         self.slots
             .iter()
             .zip(records)
@@ -104,7 +108,8 @@ where
         let (table, keyed) = (first.get_mut(), &mut self.keyed);
         let (slice, count) = (table.slice, table.accs.len().min(limit));
         let entries = std::iter::from_fn(|| table.pop()).take(count);
-        let (windowing, store, last) = (&mut keyed.function, &keyed.store, slice.first_window);
+        let (windowing, store, last) =
+            (&mut keyed.function, &keyed.state.store, slice.first_window);
         let is_in_state = store
             .next_timer(windowing.domain)
             .is_some_and(|timer| timer.as_millis() - windowing.timer_delay() <= last);
@@ -124,6 +129,7 @@ where
         if table.accs.is_empty() {
             self.spare = Some(first.remove());
             self.entries -= TABLE_WEIGHT;
+            self.collected *= usize::from(self.entries > 0);
         }
         Ok(count)
     }
@@ -163,12 +169,19 @@ where
             }
             times = &times[count..];
         }
-        self.overflowing = self.entries > MOST_ENTRIES;
+        self.overflowing = match self.keyed.state.is_on_disk() {
+            true => self.entries + self.collected > MOST_ENTRIES / 8,
+            false => self.entries > MOST_ENTRIES,
+        };
         if others.records.is_empty() { Ok(()) } else { self.keyed.process(others, out) }
     }
 
     /// No timer fires while a table is due, since its window may need what is in the table.
     fn resume(&mut self, limit: usize, out: &mut Collector<F::Out>) -> Result<Option<usize>> {
+        let evicted = self.keyed.state.evict(limit)?;
+        if evicted > 0 {
+            return Ok(Some(evicted));
+        }
         let mut moved = 0;
         while moved < limit
             && self.next_window().is_some_and(|next| self.overflowing || next <= self.progress())
@@ -179,7 +192,12 @@ where
     }
 
     fn control(&mut self, control: Control, out: &mut Collector<F::Out>) -> Option<Control> {
+        self.overflowing |= matches!(control, Control::Barrier(_));
         self.keyed.control(control, out)
+    }
+
+    fn snapshot(&mut self, snapshot: Snapshot) {
+        self.keyed.snapshot(snapshot);
     }
 
     fn begin_turn(&mut self, turn: &Turn) {
@@ -206,7 +224,8 @@ where
         let mut view = self.keyed.inspect();
         if let Some(keyed) = &mut view.keyed {
             let folded = self.tables.values().flat_map(|table| table.keys.iter());
-            keyed.keys = foldhash::HashSet::from_iter(folded.chain(self.keyed.table.iter())).len();
+            keyed.keys =
+                foldhash::HashSet::from_iter(folded.chain(self.keyed.state.table.iter())).len();
         }
         view
     }

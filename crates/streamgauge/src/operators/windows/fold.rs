@@ -28,7 +28,7 @@ pub(crate) trait Fold<T>: Clone + Send + Sync + 'static {
 pub(crate) struct Part<A> {
     pub(super) acc: A,
     /// The origin of the one that was read first.
-    #[serde(skip)]
+    #[serde(skip, default = "Parked::now")]
     pub(super) oldest: Parked,
 }
 

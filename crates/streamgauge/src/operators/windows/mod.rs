@@ -57,6 +57,9 @@ pub(crate) trait Layout<T>: 'static {
     /// By how many milliseconds it holds back watermarks.
     const WATERMARK_LAG: i64;
 
+    /// That of its state. Windows that cannot take over each other's have different ones.
+    fn name(&self) -> String;
+
     /// Reads what adding a record will, to bring it into the cache.
     fn glance(state: &Self::State) -> usize;
 
@@ -109,9 +112,13 @@ impl<T: 'static, L: Layout<T>, F> Windowing<T, L, F> {
         function: F,
     ) -> Result<Self> {
         Ok(Self {
+            state: Scheduled::open(
+                ctx,
+                &format!("{} in {domain:?} time", layout.name()).to_lowercase(),
+                L::glance,
+            )?,
             layout,
             domain,
-            state: Scheduled::open(ctx, "windows", L::glance)?,
             late: LateRecords::new(ctx, late_tag),
             function,
             errors: ErrorPolicy::of(ctx),

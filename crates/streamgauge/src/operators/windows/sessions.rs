@@ -55,6 +55,10 @@ impl<T, F: Fold<T>> Layout<T> for Sessions<F> {
     /// watermark has passed that millisecond too, so the session waits for that.
     const WATERMARK_LAG: i64 = 1;
 
+    fn name(&self) -> String {
+        "sessions".into()
+    }
+
     #[inline]
     fn glance(sessions: &Self::State) -> usize {
         sessions.glance()

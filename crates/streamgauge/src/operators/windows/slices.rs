@@ -177,6 +177,11 @@ impl<T, F: Fold<T>> Layout<T> for Slices<F> {
     type State = Sliced<F::Acc>;
     const WATERMARK_LAG: i64 = 0;
 
+    fn name(&self) -> String {
+        let Grid { size, slide, offset } = self.grid;
+        format!("windows of {size} ms every {slide} ms from {offset} ms")
+    }
+
     #[inline]
     fn glance(state: &Self::State) -> usize {
         state.open.glance()
@@ -204,7 +209,7 @@ impl<T, F: Fold<T>> Layout<T> for Slices<F> {
 
     #[inline]
     fn fire(&mut self, state: &mut Self::State, now: i64) -> (Option<Fired<F::Acc>>, Option<i64>) {
-        let contents = if self.is_simple() {
+        let contents = if self.is_simple() && state.closed.is_none() {
             state.open.pop_until(now).map(|(_, part)| part)
         } else if self.grid.window_from(now) == now {
             self.close(state, now)

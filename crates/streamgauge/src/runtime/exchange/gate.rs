@@ -10,6 +10,7 @@ use std::time::Duration;
 use timely::communication::{Pull, Push};
 
 use super::Edge;
+use super::alignment::Alignment;
 use super::credit::{Amount, Credit, Windows};
 use super::input_time::InputTime;
 use super::packet::{Message, Packet};
@@ -78,6 +79,7 @@ pub(crate) struct Gate {
     /// The batch in the chain: its channel, its size, and the service time when it went in.
     in_chain: Option<(usize, Amount, u64)>,
     time: InputTime,
+    alignment: Alignment<(usize, Content)>,
     open_channels: usize,
     windows: Windows,
     credit_due: Option<u64>,
@@ -99,6 +101,11 @@ impl Gate {
             last_watermarks: channels.iter().map(|_| Weak::new()).collect(),
             in_chain: None,
             time: InputTime::new(senders.into_iter().zip(timed), subtask.metrics.group()),
+            alignment: Alignment::new(
+                &subtask.deployment.job,
+                channels.len(),
+                subtask.metrics.group(),
+            ),
             open_channels: channels.len(),
             windows: Windows::new(channels.len()),
             credit_due: None,
@@ -182,6 +189,9 @@ impl Gate {
             Control::End | Control::Watermark(_) | Control::Idle => {
                 return self.time.note(channel, control, |merged| self.chain.push_control(merged));
             }
+            Control::Barrier(barrier) => {
+                return self.alignment.note(channel, barrier, self.turn.now(), &mut self.queue);
+            }
             Control::Marker(_) => self.windows.handled_marker(channel),
             _ => {}
         }
@@ -202,7 +212,14 @@ impl Run for Gate {
                 self.return_credit(channel);
             }
             self.receive();
-            match self.queue.pop_front() {
+            if let Some(barrier) =
+                self.alignment.settle(self.open_channels, self.turn.now(), &mut self.queue)
+            {
+                self.chain.push_control(Control::Barrier(barrier));
+                continue;
+            }
+            let Some(next) = self.queue.pop_front() else { return Ok(Flow::Drained) };
+            match self.alignment.admit(next.0, next) {
                 Some((channel, Content::Batch(batch, amount))) => {
                     self.admit_batch(channel, batch, amount)
                 }
@@ -210,7 +227,7 @@ impl Run for Gate {
                 Some((channel, Content::Watermark(time))) => {
                     self.admit_control(channel, Control::Watermark(time.get()))
                 }
-                None => return Ok(Flow::Drained),
+                None => {}
             }
         }
     }

@@ -4,6 +4,7 @@
 //! at the head of the next merges its senders' channels. Timely's channels are unbounded, so a
 //! second channel runs the other way with [`credit`].
 
+mod alignment;
 mod backlog;
 mod channel;
 mod credit;

@@ -11,14 +11,13 @@ use crate::runtime::Job;
 use crate::runtime::worker::Deployment;
 
 /// The gauges of the time in a state. A job passes through those with `None` in no time.
-const STATE_TIMES: [(&str, Option<JobState>); 9] = [
+const STATE_TIMES: [(&str, Option<JobState>); 8] = [
     ("createdTime", None),
     ("deployingTime", None),
     ("initializingTime", Some(JobState::Initializing)),
     ("runningTime", Some(JobState::Running)),
     ("uptime", Some(JobState::Running)),
-    ("restartingTime", None),
-    ("downtime", Some(JobState::Failing)),
+    ("restartingTime", Some(JobState::Restarting)),
     ("failingTime", Some(JobState::Failing)),
     ("cancellingTime", Some(JobState::Cancelling)),
 ];
@@ -45,10 +44,11 @@ pub(crate) fn register_job(deployment: &Deployment) -> std::io::Result<Sampler> 
         };
         by_state(&of_job, name, job, millis);
     }
-    // A job that fails is not restarted, so these stay at zero. They are gauges in Flink.
-    for name in ["numRestarts", "fullRestarts"] {
-        by_state(&of_job, name, job, |_, _| 0);
-    }
+    by_state(&of_job, "downtime", job, |state, since| {
+        since.as_millis() as u64
+            * u64::from(matches!(state, JobState::Failing | JobState::Restarting))
+    });
+    job.stats.register(&of_job);
     registry.export_accumulators(job_scope);
     registry.export_health(&process.add_group("Status").add_group("Metrics"));
 

@@ -1,0 +1,285 @@
+//! Triggers checkpoints one at a time, publishes them, and commits the sinks' transactions.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_bytes::ByteBuf;
+
+use super::archive::Place;
+use super::format::Metadata;
+use super::keeper::Report;
+use super::metrics::Completed;
+use super::pending::{From, Pending};
+use super::restore::plan_hash;
+use super::upload::Uploads;
+use super::writer::Writer;
+use super::{Event, History, SavepointRequest};
+use crate::chain::Barrier;
+use crate::plan::Graph;
+use crate::runtime::{Failure, Job};
+use crate::{Error, Result, Timestamp};
+
+/// It lasts for one attempt at running the job.
+pub(crate) struct Coordinator<'a> {
+    job: &'a Arc<Job>,
+    graph: &'a Graph,
+    history: &'a mut History,
+    pending: Option<Pending>,
+    savepoints: VecDeque<SavepointRequest>,
+    next_due: Option<Instant>,
+    failed_in_a_row: u32,
+    /// The last reports of the subtasks that have ended, which stand for them from then on.
+    ended: HashMap<From, Box<Report>>,
+    /// The transactions that the next checkpoint to be published will commit, with their operators.
+    prepared: Vec<(usize, ByteBuf)>,
+    uploads: Uploads,
+    /// Whether a checkpoint has saved input that this attempt read.
+    pub(crate) has_progressed: bool,
+}
+
+impl<'a> Coordinator<'a> {
+    pub(crate) fn new(job: &'a Arc<Job>, graph: &'a Graph, history: &'a mut History) -> Self {
+        let schedule = job.settings.recovery.checkpoints.as_ref();
+        Self {
+            job,
+            graph,
+            history,
+            pending: None,
+            savepoints: VecDeque::new(),
+            next_due: schedule.map(|schedule| Instant::now() + schedule.interval),
+            failed_in_a_row: 0,
+            ended: HashMap::new(),
+            prepared: Vec::new(),
+            uploads: Uploads::default(),
+            has_progressed: false,
+        }
+    }
+
+    pub(crate) fn handle(&mut self, event: Event) {
+        let id = self.pending.as_ref().map(|pending| pending.barrier.id);
+        let outcome = match (event, &mut self.pending) {
+            (Event::Savepoint(request), _) => return self.savepoints.push_back(request),
+            (Event::Chunk { id: of, from, group, bytes }, Some(pending)) if Some(of) == id => {
+                pending.add_chunk(from, group, &bytes)
+            }
+            (Event::Report(mut report), _) if report.id.is_some() => {
+                // Those of a checkpoint that failed come before the subtask's report for the next.
+                self.prepared
+                    .extend(report.transactions.drain(..).map(|bytes| (report.from.0, bytes)));
+                if report.id == id { self.count(&report) } else { Ok(()) }
+            }
+            (Event::Report(report), _) => {
+                let from = report.from;
+                self.ended.insert(from, report);
+                self.count_ended(from)
+            }
+            _ => Ok(()),
+        };
+        self.proceed(outcome);
+    }
+
+    /// Begins or gives up what is due, while the job runs. Returns when to be called again.
+    pub(crate) fn tick(&mut self) -> Option<Instant> {
+        let timeout = self.job.settings.recovery.timeout;
+        if let Some(pending) =
+            self.pending.as_ref().filter(|pending| pending.began.elapsed() >= timeout)
+        {
+            let (operator, subtask) = pending.awaited(self.graph).unwrap_or_default();
+            let name = &self.graph.operators[operator].name;
+            self.proceed(Err(format!(
+                "it timed out after {timeout:?}, waiting for subtask {subtask} of {name:?}"
+            )
+            .into()));
+        }
+        while self.pending.is_none() && !self.job.is_cancelled() {
+            if self.job.is_suspending() {
+                self.trigger(true, None);
+            } else if let Some(request) = self.savepoints.pop_front() {
+                self.trigger(request.stops_job, Some(request));
+            } else if self.next_due.is_some_and(|due| due <= Instant::now()) {
+                self.trigger(false, None);
+            } else {
+                return self.next_due;
+            }
+        }
+        self.pending.as_ref().map(|pending| pending.began + timeout)
+    }
+
+    /// Once every subtask has ended, commits what they wrote last.
+    pub(crate) fn finish(&mut self) {
+        if self.history.archive.is_some() && !self.history.has_ended {
+            self.trigger(true, None);
+        } else {
+            let last = self.ended.drain().flat_map(|(from, report)| {
+                report.transactions.into_iter().map(move |bytes| (from.0, bytes))
+            });
+            self.prepared.extend(last);
+            self.commit();
+        }
+    }
+
+    fn trigger(&mut self, is_last: bool, savepoint: Option<SavepointRequest>) {
+        let (id, job) = (self.history.next_id(), self.job);
+        let barrier = Barrier {
+            id,
+            is_last,
+            is_savepoint: savepoint.is_some(),
+            triggered_at: job.clocks.monotonic.now(),
+        };
+        let mut places =
+            Vec::from_iter(self.history.archive.as_ref().map(|archive| archive.place(id)));
+        if let Some(request) = &savepoint {
+            match self.place_for(request, id) {
+                Ok(place) => places.insert(0, place),
+                Err(error) => return drop(request.reply.send(Err(error))),
+            }
+        }
+        job.stats.0.lock().triggered += 1;
+        self.pending = Some(Pending::new(barrier, Writer::new(places), savepoint));
+        job.liaison.request(barrier);
+        job.wake_subtasks();
+        let outcome = Vec::from_iter(self.ended.keys().copied())
+            .into_iter()
+            .try_for_each(|from| self.count_ended(from));
+        self.proceed(outcome);
+    }
+
+    /// The folder is tried first, so that a job is not stopped for a savepoint that has no place.
+    fn place_for(&self, request: &SavepointRequest, id: u64) -> Result<Place> {
+        let place =
+            Place::at(&request.folder.join(&format!("savepoint-{}-{id}", &self.job.id[..12])))?;
+        place.storage.put(&place.path_of("probe"), Vec::new())?;
+        place.remove()?;
+        if self.job.is_stopping() || (request.stops_job && !self.job.suspend()) {
+            return Err("the job is being stopped".into());
+        }
+        Ok(place)
+    }
+
+    fn count(&mut self, report: &Report) -> Result<()> {
+        let Some(pending) = &mut self.pending else { return Ok(()) };
+        let name = &self.graph.operators[report.from.0].name;
+        pending
+            .add(report, &mut self.uploads)
+            .map_err(|error| error.context(format!("operator {name:?}")))
+    }
+
+    /// A subtask that has ended counts as that, unless it has sent the barrier first.
+    fn count_ended(&mut self, from: From) -> Result<()> {
+        if self.pending.as_ref().is_none_or(|pending| pending.has_heard(from)) {
+            return Ok(());
+        }
+        let mut report = self.ended.remove(&from).expect("it has ended");
+        self.prepared.extend(report.transactions.drain(..).map(|bytes| (from.0, bytes)));
+        let outcome = self.count(&report);
+        self.ended.insert(from, report);
+        outcome
+    }
+
+    /// Ends the pending checkpoint if it has failed or all have reported.
+    fn proceed(&mut self, outcome: Result<()>) {
+        let is_over = |pending: &mut Pending| outcome.is_err() || pending.is_complete(self.graph);
+        let Some(mut pending) = self.pending.take_if(is_over) else { return };
+        let (began, id, savepoint) = (pending.began, pending.barrier.id, pending.savepoint.take());
+        let outcome = outcome.and_then(|()| self.publish(&mut pending));
+        self.uploads.end_checkpoint(outcome.is_ok());
+        let outcome = outcome.map_err(|error| error.context(format!("checkpoint {id} failed")));
+        let reply = outcome.as_ref().cloned().map_err(|error| error.to_string().into());
+        match outcome {
+            Ok(_) if pending.barrier.is_last && !self.history.has_ended => self.job.suspended(),
+            Ok(_) => self.failed_in_a_row = 0,
+            Err(error) => self.fail(pending, error),
+        }
+        savepoint.map(|request| request.reply.send(reply));
+        if let Some(schedule) = &self.job.settings.recovery.checkpoints {
+            let next = (began + schedule.interval).max(Instant::now() + schedule.min_pause);
+            self.next_due = (!self.history.has_ended).then_some(next);
+        }
+    }
+
+    /// Returns its path.
+    fn publish(&mut self, pending: &mut Pending) -> Result<String> {
+        let (job, gathered) = (self.job, pending.began.elapsed());
+        let mut metadata = Metadata {
+            id: pending.barrier.id,
+            job: job.name.clone(),
+            plan: plan_hash(self.graph),
+            key_groups: job.settings.key_groups,
+            is_last: pending.barrier.is_last,
+            origin: self.history.origin.clone(),
+            operators: Vec::new(),
+        };
+        pending.fill(&mut metadata, self.graph);
+        for (operator, transaction) in &self.prepared {
+            metadata.operators[*operator].transactions.push(transaction.clone());
+        }
+        pending.writer.publish(&metadata)?;
+        let (published, place) = (pending.began.elapsed(), pending.writer.places[0].clone());
+        self.has_progressed |= pending.has_read;
+        self.commit();
+
+        let (path, committed) = (place.location.to_string(), pending.began.elapsed());
+        let mut figures = job.stats.0.lock();
+        figures.completed += 1;
+        figures.state_sizes = metadata.sizes().filter(|(_, size)| *size > 0).collect();
+        figures.last = Some(Completed {
+            id: metadata.id,
+            path: path.clone(),
+            at: Timestamp::now(),
+            written: pending.writer.written,
+            full_size: pending.writer.written
+                + metadata.extents().map(|extent| extent.length).sum::<u64>()
+                - pending.writer.data,
+            phases: [gathered, published - gathered, committed - published],
+        });
+        drop(figures);
+        self.history.published(place, &metadata, &job.settings.recovery);
+        Ok(path)
+    }
+
+    /// One that fails is in the latest checkpoint, so it is tried again when the job restarts.
+    fn commit(&mut self) {
+        for (operator, transaction) in self.prepared.drain(..) {
+            let commit = self.job.liaison.committers.lock().get(&operator).cloned();
+            let committed = Error::catch(|| {
+                commit.expect("a transaction comes with its committer")(&transaction)
+            });
+            if let Err(error) = committed {
+                let (operator, cause) =
+                    (self.graph.operators[operator].name.clone(), error.context("cannot commit"));
+                return self.job.fail(Failure { operator, subtask: 0, cause });
+            }
+        }
+    }
+
+    fn fail(&mut self, pending: Pending, cause: Error) {
+        let (barrier, schedule) =
+            (pending.barrier, self.job.settings.recovery.checkpoints.as_ref());
+        self.give_up(pending);
+        self.failed_in_a_row = self.failed_in_a_row.saturating_add((!barrier.is_savepoint).into());
+        if barrier.is_last
+            || cause.is_refusal()
+            || schedule.is_some_and(|schedule| self.failed_in_a_row > schedule.tolerated)
+        {
+            self.job.fail(Failure::of_checkpoints(cause));
+        } else if self.failed_in_a_row <= 4 || self.failed_in_a_row.is_power_of_two() {
+            tracing::warn!("{cause}; the job goes on");
+        }
+    }
+
+    fn give_up(&mut self, pending: Pending) {
+        self.job.liaison.abandon(pending.barrier.id);
+        self.job.wake_subtasks();
+        self.job.stats.0.lock().failed += 1;
+        pending.writer.discard();
+    }
+}
+
+impl Drop for Coordinator<'_> {
+    fn drop(&mut self) {
+        if let Some(pending) = self.pending.take() {
+            self.give_up(pending);
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! What passes between a job's subtasks and the thread that supervises it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Release};
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+use parking_lot::Mutex;
+
+use super::Restored;
+use super::keeper::Report;
+use super::storage::Location;
+use crate::Result;
+use crate::chain::Barrier;
+
+pub(crate) enum Event {
+    /// The job's state has changed, or a worker has ended.
+    Changed,
+    /// Entries of one key group, for the checkpoint with this id.
+    Chunk {
+        id: u64,
+        from: (usize, usize),
+        group: u16,
+        bytes: Vec<u8>,
+    },
+    Report(Box<Report>),
+    Savepoint(SavepointRequest),
+}
+
+pub(crate) struct SavepointRequest {
+    pub(crate) folder: Location,
+    pub(crate) stops_job: bool,
+    /// Takes the savepoint's path.
+    pub(crate) reply: Sender<Result<String>>,
+}
+
+/// Commits one transaction of a sink, given its bytes.
+pub(super) type Commit = Arc<dyn Fn(&[u8]) -> Result<()> + Send + Sync>;
+
+pub(crate) struct Liaison {
+    events: Sender<Event>,
+    /// The id of the barrier that sources are to send, which is quicker to look at.
+    requested: AtomicU64,
+    barrier: Mutex<Option<Barrier>>,
+    /// Checkpoints up to this id have been given up on.
+    abandoned: AtomicU64,
+    pub(super) restored: Mutex<Option<Arc<Restored>>>,
+    /// By operator.
+    pub(super) committers: Mutex<HashMap<usize, Commit>>,
+    /// The name of a source that keeps no position.
+    pub(super) forgetful_source: Mutex<Option<String>>,
+}
+
+impl Liaison {
+    pub(crate) fn new() -> (Self, Receiver<Event>) {
+        let (events, receiver) = channel();
+        let liaison = Self {
+            events,
+            requested: AtomicU64::new(0),
+            barrier: Mutex::default(),
+            abandoned: AtomicU64::new(0),
+            restored: Mutex::default(),
+            committers: Mutex::default(),
+            forgetful_source: Mutex::default(),
+        };
+        (liaison, receiver)
+    }
+
+    /// Nobody listens once the job has ended.
+    pub(crate) fn send(&self, event: Event) {
+        let _ = self.events.send(event);
+    }
+
+    pub(super) fn request(&self, barrier: Barrier) {
+        *self.barrier.lock() = Some(barrier);
+        self.requested.store(barrier.id, Release);
+    }
+
+    /// The barrier that a source should send, if its last had this id.
+    #[inline]
+    pub(crate) fn barrier_after(&self, last: u64) -> Option<Barrier> {
+        let id = self.requested.load(Acquire);
+        if id > last && !self.is_abandoned(id) { *self.barrier.lock() } else { None }
+    }
+
+    pub(super) fn abandon(&self, id: u64) {
+        self.abandoned.fetch_max(id, Release);
+    }
+
+    pub(crate) fn is_abandoned(&self, id: u64) -> bool {
+        id <= self.abandoned.load(Acquire)
+    }
+}
