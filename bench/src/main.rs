@@ -3,6 +3,7 @@
 mod event;
 mod latency;
 mod operators;
+mod pauses;
 mod resources;
 mod run;
 mod scrape;
@@ -18,6 +19,7 @@ use serde::Serialize;
 use serde_json::json;
 use streamgauge::accumulators::AccumulatorValue;
 use streamgauge::{Environment, Result};
+use tempfile::TempDir;
 
 use crate::event::Text;
 use crate::operators::Operator;
@@ -43,6 +45,8 @@ enum Workload {
     Operator,
     /// How long events take that come at --rate for --seconds
     Latency,
+    /// The longest that a keyed operator with --keys goes without a record
+    Pauses,
     /// Launch to first output, and peak memory, of a tiny keyed job
     Startup,
     /// The share of a core that a windowed job uses while no event comes
@@ -83,6 +87,11 @@ struct Options {
     /// The size of a sliding window, in slides
     #[arg(long, default_value_t = 5)]
     ratio: u32,
+    #[arg(long, default_value_t = 10_000_000)]
+    keys: u64,
+    /// Take checkpoints this often, into a temporary folder
+    #[arg(long)]
+    checkpoint_ms: Option<u64>,
     /// Events per second
     #[arg(long, default_value_t = 100_000)]
     rate: u64,
@@ -125,6 +134,7 @@ impl Options {
             Workload::Startup => 1_000,
             Workload::Scrape => 100_000,
             Workload::Latency => self.rate * self.seconds,
+            Workload::Pauses => 10 * self.keys,
             _ => 10_000_000,
         })
     }
@@ -133,15 +143,20 @@ impl Options {
         Ok(self.input.as_deref().ok_or("this workload needs --input")?)
     }
 
-    fn environment(&self) -> Result<Environment> {
+    /// With the folder of its checkpoints.
+    fn environment(&self) -> Result<(Environment, TempDir)> {
         let (env, mut config) = (Environment::new(), streamgauge::metrics::Config::default());
         self.set.iter().try_for_each(|setting| config.define(setting).map(drop))?;
         env.set_parallelism(self.parallelism).configure(&config);
-        Ok(env)
+        let folder = TempDir::new()?;
+        if let Some(millis) = self.checkpoint_ms {
+            env.enable_checkpointing(Duration::from_millis(millis), &folder);
+        }
+        Ok((env, folder))
     }
 
     fn execute<S: Text>(&self) -> Result<Run> {
-        let (env, run) = (self.environment()?, Run::default());
+        let ((env, _folder), run) = (self.environment()?, Run::default());
         let events = || workloads::events::<S>(&env, &run, self.events());
         match self.workload {
             Workload::Sensor => workloads::sensor(&env, &run, self.input()?),
@@ -224,8 +239,12 @@ fn main() -> Result<()> {
         }
         Workload::Latency => {
             let skipped = Duration::from_secs(options.skip_seconds);
-            latency::measure(options.environment()?, options.events(), options.rate, skipped)?
-                .to_string()
+            let (env, _folder) = options.environment()?;
+            latency::measure(env, options.events(), options.rate, skipped)?.to_string()
+        }
+        Workload::Pauses => {
+            let (env, _folder) = options.environment()?;
+            pauses::measure(env, options.keys, options.events())?.to_string()
         }
         Workload::Idle => resources::idle(options.parallelism)?.to_string(),
         Workload::SlowSink => resources::slow_sink(options.parallelism)?.to_string(),

@@ -1,6 +1,7 @@
 //! Runs each workload on Flink and on Streamgauge in turn, and prints the medians against the
 //! targets. `bench/compare` sets it up.
 
+mod checkpoints;
 mod drains;
 mod operators;
 
@@ -67,7 +68,9 @@ enum Part {
     Reporters,
     RecordLatency,
     Sliding,
+    Checkpoints,
     Operators,
+    Rocksdb,
     Latency,
 }
 
@@ -182,27 +185,33 @@ fn compare_scrapes(options: &Options, bench: &Path) -> Result<bool> {
     Ok(met)
 }
 
-/// Single runs differ by far more than the limit, so it takes the median of many pairs.
+/// The percentage of throughput that `more` loses against `less`. Single runs differ by far more than
+/// any limit, so it takes the median of many pairs.
+fn lost_speed(options: &Options, bench: &Path, less: &[&str], more: &[&str]) -> Result<f64> {
+    let speed = |args: &[&str]| {
+        Result::<_>::Ok(run(bench, args)?["events_per_s"].as_f64().unwrap_or(f64::NAN))
+    };
+    let loss = |_| Ok(json!({"loss": 100.0 * (1.0 - speed(more)? / speed(less)?)}));
+    let losses = (0..3 * options.rounds).map(loss).collect::<Result<Vec<_>>>()?;
+    Ok(median(&losses, "loss").unwrap_or(f64::NAN))
+}
+
+/// Prints a row of the table of costs, and says whether the figure is under its limit.
+fn limit_row(name: &str, figure: &str, value: f64, limit: f64) -> bool {
+    println!("| {name} | {figure} |  | {value:.1} | under {limit}, {} |", verdict(value < limit));
+    value < limit
+}
+
 fn measure_reporting(options: &Options, bench: &Path) -> Result<bool> {
     let (drains, parallelism) = (drains::Drains::start()?, options.parallelism.to_string());
     let plain =
         ["metrics", "--events", "500000000", "--warmup", "0", "--parallelism", &parallelism];
     let reporting = Vec::from_iter(plain.into_iter().chain(drains.args.iter().map(String::as_str)));
-    let speed = |args: &[&str]| {
-        Result::<_>::Ok(run(bench, args)?["events_per_s"].as_f64().unwrap_or(f64::NAN))
-    };
-    let loss = |_| Ok(json!({"loss": 100.0 * (1.0 - speed(&reporting)? / speed(&plain)?)}));
-    let losses = (0..3 * options.rounds).map(loss).collect::<Result<Vec<_>>>()?;
+    let loss = lost_speed(options, bench, &plain, &reporting)?;
     if !drains.all_were_used() {
         return Err("some reporter sent nothing".into());
     }
-    let loss = median(&losses, "loss").unwrap_or(f64::NAN);
-    let met = loss < REPORTING_LIMIT;
-    println!(
-        "| reporters | percent of throughput |  | {loss:.1} | under {REPORTING_LIMIT}, {} |",
-        verdict(met)
-    );
-    Ok(met)
+    Ok(limit_row("reporters", "percent of throughput", loss, REPORTING_LIMIT))
 }
 
 fn main() -> Result<ExitCode> {
@@ -221,6 +230,8 @@ fn main() -> Result<ExitCode> {
             Part::RecordLatency => operators::measure_record_latency,
             Part::Sliding => operators::measure_sliding,
             Part::Operators => operators::compare_operators,
+            Part::Checkpoints => checkpoints::measure_costs,
+            Part::Rocksdb => checkpoints::compare_rocksdb,
             Part::Latency => operators::compare_latency,
         };
         all_met &= compare(&options, &bench)?;

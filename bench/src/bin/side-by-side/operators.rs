@@ -4,7 +4,7 @@ use std::path::Path;
 
 use streamgauge::Result;
 
-use super::{Options, agree, median, run, speed_row, verdict};
+use super::{Options, agree, limit_row, median, run, speed_row, verdict};
 
 const OPERATORS: [&str; 17] = [
     "sliding",
@@ -94,11 +94,7 @@ pub fn measure_sliding(options: &Options, bench: &Path) -> Result<bool> {
     let at =
         |ratio| ["operator", "--operator", "sliding", "--events", "100000000", "--ratio", ratio];
     let more = options.added_cost(bench, &at("3"), &at("300"), options.rounds)?;
-    println!(
-        "| sliding | percent more CPU at ratio 300 than at 3 |  | {more:.1} | under {LIMIT}, {} |",
-        verdict(more < LIMIT)
-    );
-    Ok(more < LIMIT)
+    Ok(limit_row("sliding", "percent more CPU at ratio 300 than at 3", more, LIMIT))
 }
 
 /// On the job that does least for each event, where the share is greatest.
@@ -110,11 +106,7 @@ pub fn measure_record_latency(options: &Options, bench: &Path) -> Result<bool> {
         with("metrics.latency.records.enabled=true"),
     );
     let cost = options.added_cost(bench, &off, &on, 5 * options.rounds)?;
-    println!(
-        "| record latency | percent of CPU time |  | {cost:.1} | under {LIMIT}, {} |",
-        verdict(cost < LIMIT)
-    );
-    Ok(cost < LIMIT)
+    Ok(limit_row("record latency", "percent of CPU time", cost, LIMIT))
 }
 
 impl Options {

@@ -118,3 +118,10 @@ impl Archive {
         })
     }
 }
+
+/// A restored checkpoint shares the storage, and lasts as long as anybody holds the job's handle.
+impl Drop for Archive {
+    fn drop(&mut self) {
+        self.storage.unlock();
+    }
+}

@@ -9,6 +9,7 @@ use serde_bytes::ByteBuf;
 use super::archive::Place;
 use super::format::Metadata;
 use super::keeper::Report;
+use super::liaison::Commit;
 use super::metrics::Completed;
 use super::pending::{From, Pending};
 use super::restore::plan_hash;
@@ -211,7 +212,9 @@ impl<'a> Coordinator<'a> {
             operators: Vec::new(),
         };
         pending.fill(&mut metadata, self.graph);
-        for (operator, transaction) in &self.prepared {
+        for (operator, transaction) in
+            self.prepared.iter().filter(|(operator, _)| self.committer(*operator).is_saved)
+        {
             metadata.operators[*operator].transactions.push(transaction.clone());
         }
         pending.writer.publish(&metadata)?;
@@ -238,13 +241,17 @@ impl<'a> Coordinator<'a> {
         Ok(path)
     }
 
-    /// One that fails is in the latest checkpoint, so it is tried again when the job restarts.
+    fn committer(&self, operator: usize) -> Commit {
+        self.job.liaison.committers.lock()[&operator].clone()
+    }
+
+    /// One that fails is in the latest checkpoint, as are those after it, so they are tried again
+    /// when the job restarts.
     fn commit(&mut self) {
-        for (operator, transaction) in self.prepared.drain(..) {
-            let commit = self.job.liaison.committers.lock().get(&operator).cloned();
-            let committed = Error::catch(|| {
-                commit.expect("a transaction comes with its committer")(&transaction)
-            });
+        let mut prepared = std::mem::take(&mut self.prepared);
+        prepared.sort_by_cached_key(|(operator, _)| self.committer(*operator).is_saved);
+        for (operator, transaction) in prepared {
+            let committed = Error::catch(|| (self.committer(operator).call)(&transaction));
             if let Err(error) = committed {
                 let (operator, cause) =
                     (self.graph.operators[operator].name.clone(), error.context("cannot commit"));

@@ -10,6 +10,7 @@ use serde_bytes::ByteBuf;
 use streamgauge_metrics::accumulators::{Acc, Accumulator};
 
 use super::format::{SavedOperator, SavedSubtask};
+use super::liaison::Commit;
 use super::{Event, Restored, SavedKeyed};
 use crate::chain::Barrier;
 use crate::connectors::Committer;
@@ -169,7 +170,8 @@ impl Keeper {
                 committer.commit(self.decode("a transaction", transaction)?)?;
             }
             committer.discard_uncommitted()?;
-            entry.insert(Arc::new(move |bytes| committer.commit(codec::decode(bytes)?)));
+            let call = Arc::new(move |bytes: &[u8]| committer.commit(codec::decode(bytes)?));
+            entry.insert(Commit { call, is_saved: !C::IS_IN_MEMORY });
         }
         Ok(Arc::clone(&self.transactions))
     }

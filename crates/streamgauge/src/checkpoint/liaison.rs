@@ -35,7 +35,14 @@ pub(crate) struct SavepointRequest {
 }
 
 /// Commits one transaction of a sink, given its bytes.
-pub(super) type Commit = Arc<dyn Fn(&[u8]) -> Result<()> + Send + Sync>;
+type CommitFn = dyn Fn(&[u8]) -> Result<()> + Send + Sync;
+
+#[derive(Clone)]
+pub(super) struct Commit {
+    pub(super) call: Arc<CommitFn>,
+    /// Whether checkpoints hold its transactions.
+    pub(super) is_saved: bool,
+}
 
 pub(crate) struct Liaison {
     events: Sender<Event>,

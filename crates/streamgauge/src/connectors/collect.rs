@@ -81,9 +81,9 @@ impl<T: 'static> SinkWriter<T> for CollectWriter<T> {
 
     fn poll_checkpoint(&mut self) -> Result<bool> {
         if let Some(transactions) = self.transactions.as_ref().filter(|_| !self.fresh.is_empty()) {
-            // One that another process saved must not be taken for one of ours.
-            let id = fastrand::Rng::new().u64(..);
-            self.all.0.lock().staged.insert(id, (self.subtask, std::mem::take(&mut self.fresh)));
+            let staged = &mut self.all.0.lock().staged;
+            let id = staged.last_key_value().map_or(0, |(last, _)| last + 1);
+            staged.insert(id, (self.subtask, std::mem::take(&mut self.fresh)));
             transactions.prepare(&id)?;
         }
         Ok(true)
@@ -98,6 +98,7 @@ struct Staged<T>(Collected<T>);
 
 impl<T: Send + 'static> Committer for Staged<T> {
     type Transaction = u64;
+    const IS_IN_MEMORY: bool = true;
 
     fn commit(&self, id: u64) -> Result<()> {
         let mut all = self.0.0.lock();

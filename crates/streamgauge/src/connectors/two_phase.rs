@@ -19,6 +19,10 @@ pub trait Committer: Send + Sync + 'static {
     /// What it takes to make some output visible, such as a file's name.
     type Transaction: Data;
 
+    /// Whether the output ends with this process, and a commit cannot fail. Checkpoints then leave
+    /// the transactions out, so the sink needs no uid.
+    const IS_IN_MEMORY: bool = false;
+
     /// Makes it visible. This may block, and is called in the order of each subtask's transactions.
     /// After a crash it is called again for those of the last checkpoint, so it must do nothing for
     /// one that is committed already.

@@ -97,11 +97,9 @@ impl Storage for Folder {
             Ok(true)
         })
     }
-}
 
-/// A child process that is being started holds a copy of the descriptor, so closing is not enough.
-impl Drop for Folder {
-    fn drop(&mut self) {
-        self.lock.get_mut().take().map(|file| file.unlock());
+    /// A child process that is being started holds a copy of the descriptor, so closing is not enough.
+    fn unlock(&self) {
+        self.lock.lock().take().map(|file| file.unlock());
     }
 }

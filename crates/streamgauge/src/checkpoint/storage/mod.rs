@@ -27,8 +27,10 @@ pub(crate) trait Storage: Send + Sync {
     /// Removes a file, or a folder with the files in it, if it is there.
     fn remove(&self, path: &str) -> Result<()>;
 
-    /// Keeps other jobs out until this is dropped or the process dies. `false` if one is in.
+    /// Keeps other jobs out until `unlock`, or until the process dies. `false` if one is in.
     fn lock(&self) -> Result<bool>;
+
+    fn unlock(&self);
 }
 
 #[derive(Clone)]

@@ -173,11 +173,9 @@ impl Storage for Bucket {
         *self.lease.lock() = lease.clone();
         Ok(lease.is_some())
     }
-}
 
-impl Drop for Bucket {
-    fn drop(&mut self) {
-        if let Some(lease) = self.lease.get_mut().take() {
+    fn unlock(&self) {
+        if let Some(lease) = self.lease.lock().take() {
             let _ = self.reactor.run(async move { lease.write(true).await });
         }
     }

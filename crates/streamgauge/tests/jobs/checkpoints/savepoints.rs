@@ -122,4 +122,3 @@ fn a_savepoint_of_format_version_1_opens_whole() -> Result<()> {
     assert_eq!(result.accumulator(SEEN)?, 200);
     Ok(())
 }
-
