@@ -30,6 +30,14 @@ pub struct Rule {
     all: bool,
 }
 
+impl std::fmt::Display for Rule {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (threshold, all) =
+            (self.threshold as f64 / PARTS as f64, if self.all { " --all" } else { "" });
+        write!(f, "--threshold {threshold} --min-events {}{all}", self.min_events)
+    }
+}
+
 fn percent(text: &str) -> Result<u64, &'static str> {
     let percent = text.trim_end_matches('%').trim().parse().ok();
     let percent: f64 = percent
@@ -148,7 +156,7 @@ impl Rule {
                 Ok((broken || self.all).then_some(row))
             })
         });
-        let mut rows = judged.name("Judge");
+        let mut rows = judged.name("Judge").uid("judge");
         if order == Order::Sorted {
             let sort = |ctx: &mut KeyedRuntimeContext<()>| Ok(Sort(ctx.list_state("rows")?));
             rows = rows.key_by(|_| ()).process(sort).set_parallelism(1).name("Sort").uid("sort");
@@ -167,8 +175,8 @@ impl Rule {
             Some(folder) => printed.add_sink(FileSink::json_lines(folder)),
             None => printed.add_sink(Print::json_lines()),
         };
-        sink.name("Alerts");
-        late.name("Late")
+        sink.name("Alerts").uid("alerts");
+        late.name("Late").uid("late")
     }
 }
 

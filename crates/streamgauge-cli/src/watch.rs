@@ -17,6 +17,8 @@ use crate::launch::JobFlags;
 use crate::measure::{MALFORMED_LINES, Measure};
 use crate::{live, report};
 
+const STDIN: &str = "/dev/stdin";
+
 #[derive(clap::Args)]
 pub struct Watch {
     /// A JSON Lines or CSV file, - for standard input, or tcp://HOST:PORT
@@ -71,7 +73,7 @@ impl Input {
     fn path(&self) -> Option<&Path> {
         match self {
             Self::Path(path) => Some(path),
-            Self::Stdin => Some(Path::new("/dev/stdin")),
+            Self::Stdin => Some(Path::new(STDIN)),
             Self::Socket(..) => None,
         }
     }
@@ -101,7 +103,13 @@ impl Watch {
         }
 
         let (fresh, env) = (self.job.fresh, self.job.environment()?);
-        let question = self.fields.describe();
+        if let Some(folder) = self.output.as_deref().filter(|_| fresh && !is_live) {
+            refuse_repeating(folder)?;
+        }
+        // A live job may go on under another rule. A file is judged once, at its end.
+        let rule = if is_live { String::new() } else { format!(" {}", self.rule) };
+        let question =
+            format!("{} --window {}ms{rule}", self.fields.describe(), self.window.as_millis());
         let findings = Arc::new(Findings::new(self.fields, is_live));
         let format =
             EventFormat { findings: Arc::clone(&findings), keeps_lines: rejects.is_some() };
@@ -110,19 +118,23 @@ impl Watch {
                 env.add_source(FileSource::new(path, format)).set_parallelism(1)
             }
             Input::Path(path) => env.add_source(FileSource::new(path, format)),
+            Input::Stdin if !is_live && env.has_checkpoints() => {
+                env.add_source(FileSource::new(STDIN, format))
+            }
             Input::Stdin => env.add_source(StdinSource::new(format)),
             Input::Socket(host, port) => env.add_source(SocketSource::new(&host, port, format)),
         };
         let shared = Arc::clone(&findings);
-        let events = parsed.name("Input").process(move |ctx| {
-            refuse_other_fields(ctx, &question)?;
+        let events = parsed.name("Input").uid("input").process(move |ctx| {
+            refuse_other_question(ctx, &question)?;
             // What is left of an input need not have every field.
             let is_resumed = ctx.is_restored();
             let (findings, subtasks, stop) =
                 (Arc::clone(&shared), ctx.parallelism(), ctx.stop_signal());
             Measure::open(ctx, move || findings.reader_ended(subtasks, is_resumed || stop.is_set()))
         });
-        let (malformed, events) = (events.side_output(MALFORMED_LINES), events.name("Measure"));
+        let (malformed, events) =
+            (events.side_output(MALFORMED_LINES), events.name("Measure").uid("measure"));
         let (events, order) = if is_live {
             (
                 events.assign_timestamps(
@@ -134,7 +146,8 @@ impl Watch {
         } else {
             (events.assign_timestamps(|event| event.time, Watermarks::at_end()), Order::Sorted)
         };
-        let late = self.rule.write_alerts(events, self.window, order, self.output.as_deref());
+        let late =
+            self.rule.write_alerts(events.uid("time"), self.window, order, self.output.as_deref());
         if let Some(path) = rejects {
             // A file's rejects can be had again by reading it again. Those of a live input cannot,
             // nor those from before a checkpoint.
@@ -159,11 +172,20 @@ impl Watch {
     }
 }
 
-/// Counts that were made by other fields must not be added to.
-fn refuse_other_fields(ctx: &RuntimeContext, fields: &str) -> Result<()> {
-    let state = ctx.union_operator_state::<String>("fields")?;
-    match std::mem::replace(&mut *state.items(), vec![fields.into()]).first() {
-        Some(saved) if saved != fields => Err(Error::refusal(format_args!(
+fn refuse_repeating(folder: &Path) -> Result<()> {
+    let mut files = fs::read_dir(folder).into_iter().flatten().flatten();
+    if files.any(|file| file.path().extension().is_some_and(|end| end == "jsonl")) {
+        let folder = folder.display();
+        return Err(format!("--fresh would repeat the alerts that {folder} holds; empty it, or name another --output").into());
+    }
+    Ok(())
+}
+
+/// Counts that were made with other options must not be added to, or given as the answer.
+fn refuse_other_question(ctx: &RuntimeContext, options: &str) -> Result<()> {
+    let state = ctx.union_operator_state::<String>("options")?;
+    match std::mem::replace(&mut *state.items(), vec![options.into()]).first() {
+        Some(saved) if saved != options => Err(Error::refusal(format_args!(
             "the checkpoint was made with {saved}; use those again, or start over with --fresh"
         ))),
         _ => Ok(()),

@@ -31,15 +31,14 @@ pub fn measure_costs(options: &Options, bench: &Path) -> Result<bool> {
 
 /// With the default memory all the keys are cached, so it also runs with too little for that.
 pub fn compare_rocksdb(options: &Options, bench: &Path) -> Result<bool> {
-    let (events, parallelism) =
-        ((options.events / 10).to_string(), options.parallelism.to_string());
+    let (events, parallelism) = ((options.events / 4).to_string(), options.parallelism.to_string());
     let sizes = ["--events", &events, "--parallelism", &parallelism];
     let args =
         [&["alert", "--set", "state.backend.type=rocksdb"], &sizes[..], &EACH_SECOND].concat();
     let (flink, ours) = options.in_turn(bench, &args)?;
     let cached = speed_row("alert, RocksDB", &flink, &ours, ROCKSDB_TARGET)?;
 
-    let args = [&args[..], &["--set", "state.backend.rocksdb.memory.fixed-per-slot=4mb"]].concat();
+    let args = [&args[..], &["--set", "state.backend.rocksdb.memory.fixed-per-slot=8mb"]].concat();
     let ours = flink.iter().map(|_| run(bench, &args)).collect::<Result<Vec<_>>>()?;
-    Ok(speed_row("alert, RocksDB, ours in 4 MB", &flink, &ours, ROCKSDB_TARGET)? && cached)
+    Ok(speed_row("alert, RocksDB, ours in 8 MB", &flink, &ours, ROCKSDB_TARGET)? && cached)
 }

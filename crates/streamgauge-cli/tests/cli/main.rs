@@ -1,6 +1,7 @@
 //! The `streamgauge` binary, as a process.
 
 mod check;
+mod checkpoints;
 mod demo;
 mod files;
 mod live;

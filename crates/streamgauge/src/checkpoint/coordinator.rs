@@ -94,7 +94,7 @@ impl<'a> Coordinator<'a> {
             .into()));
         }
         while self.pending.is_none() && !self.job.is_cancelled() {
-            if self.job.is_suspending() {
+            if self.job.is_suspending() && !self.history.has_ended {
                 self.trigger(true, None);
             } else if let Some(request) = self.savepoints.pop_front() {
                 self.trigger(request.stops_job, Some(request));

@@ -1,5 +1,6 @@
 //! A sink to files of lines.
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -129,6 +130,8 @@ struct Staging {
 /// A part's two names within the folder.
 #[derive(Serialize, Deserialize)]
 struct Rename {
+    /// Where they were written. The job may be started again with another folder, or it be moved.
+    folder: OsString,
     from: String,
     to: String,
 }
@@ -136,12 +139,14 @@ struct Rename {
 impl Committer for Staging {
     type Transaction = Rename;
 
-    fn commit(&self, Rename { from, to }: Rename) -> Result<()> {
-        let to = self.folder.join(to);
-        match fs::rename(self.folder.join(from), &to) {
+    fn commit(&self, Rename { folder, from, to }: Rename) -> Result<()> {
+        let folder =
+            if self.folder.join(&from).exists() { &self.folder } else { Path::new(&folder) };
+        let to = folder.join(to);
+        match fs::rename(folder.join(from), &to) {
             // It has been committed, and may since have been taken away by its reader.
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            renamed => renamed.and_then(|()| sync_folder(&self.folder)).map_err(cannot_write(&to)),
+            renamed => renamed.and_then(|()| sync_folder(folder)).map_err(cannot_write(&to)),
         }
     }
 
@@ -180,7 +185,8 @@ impl Parts {
         };
         let path = self.staging.folder.join(&from);
         let file = File::create_new(&path).map_err(cannot_write(&path))?;
-        Ok((Part { path, file }, Rename { from, to }))
+        let folder = std::path::absolute(&self.staging.folder)?.into();
+        Ok((Part { path, file }, Rename { folder, from, to }))
     }
 }
 

@@ -22,8 +22,9 @@ use crate::{Error, Result, RuntimeContext};
 /// Lines end in LF, CRLF or CR. Text is UTF-8, or UTF-16 with a byte-order mark. All subtasks read
 /// a part of each large file; one in UTF-16, or a pipe, goes to a single subtask.
 ///
-/// From a checkpoint it goes on with the files that it had listed. They may have grown or been moved
-/// together, but one whose content has changed is refused.
+/// From a checkpoint it goes on with the files that it had listed. They may have been moved
+/// together, but one whose content has changed is refused. A new file is not read, nor what is added
+/// to one whose end has been reached; the log names them.
 pub struct FileSource<F>(Arc<Shared<F>>);
 
 struct Shared<F> {

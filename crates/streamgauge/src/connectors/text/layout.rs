@@ -66,9 +66,10 @@ impl Layout {
         {
             (layout.files, layout.shares) = (files.concat(), shares);
             layout.verify()?;
+            layout.warn_of_additions();
             layout.checked = Ok(layout.files.clone()).into();
         } else {
-            layout.list(Path::new(""))?;
+            layout.files = layout.list(Path::new(""))?;
             // No piece is empty, since a pipe has no size.
             let whole = |(file, listed): (usize, &Listed)| Piece {
                 file,
@@ -88,20 +89,40 @@ impl Layout {
         if name.as_os_str().is_empty() { self.root.clone() } else { self.root.join(name) }
     }
 
-    fn list(&mut self, name: &Path) -> Result<(), String> {
+    fn list(&self, name: &Path) -> Result<Vec<Listed>, String> {
         let path = self.path(name);
         let metadata = fs::metadata(&path).map_err(cannot_read(&path))?;
         if !metadata.is_dir() {
             let size = if metadata.is_file() { metadata.len() } else { 0 };
-            self.files.push(Listed { name: name.into(), size, checksum: 0 });
-            return Ok(());
+            return Ok(vec![Listed { name: name.into(), size, checksum: 0 }]);
         }
         let names = fs::read_dir(&path)
             .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
         let mut names: Vec<std::ffi::OsString> = names.map_err(cannot_read(&path))?;
         names.retain(|name| !matches!(name.as_encoded_bytes(), [b'.' | b'_', ..]));
         names.sort();
-        names.iter().try_for_each(|inner| self.list(&name.join(inner)))
+        let within = names.iter().map(|inner| self.list(&name.join(inner)));
+        Ok(within.collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    /// A source reads the files that it listed, each to the end that it finds, and follows none.
+    fn warn_of_additions(&self) {
+        let mut covered =
+            foldhash::HashMap::from_iter(self.files.iter().map(|file| (&file.name, file.size)));
+        for piece in self.shares.iter().flatten().filter(|piece| self.end_of(piece) == u64::MAX) {
+            covered.insert(&self.files[piece.file].name, u64::MAX);
+        }
+        let now = self.list(Path::new("")).unwrap_or_default();
+        let mut added =
+            now.iter().filter(|file| file.size > covered.get(&file.name).copied().unwrap_or(0));
+        if let Some(first) = added.next() {
+            let others = Some(added.count()).filter(|&count| count > 0);
+            let others = others.map(|count| format!(" and {count} more files")).unwrap_or_default();
+            tracing::warn!(
+                "what has been added since the job began is not read, in {}{others}; --fresh reads all again",
+                self.path(first.name.as_ref()).display()
+            );
+        }
     }
 
     /// A file that has been read to its end may be gone.

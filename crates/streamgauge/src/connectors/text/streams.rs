@@ -40,6 +40,11 @@ impl<F: Format> Source for StdinSource<F> {
     type Reader = TextReader<F::Decoder>;
 
     fn open(&self, ctx: &mut RuntimeContext) -> Result<Self::Reader> {
+        if ctx.has_checkpoints() && std::fs::metadata("/dev/stdin").is_ok_and(|it| it.is_file()) {
+            return Err(Error::refusal(
+                "standard input is a file, which a resumed job would read twice; use a FileSource",
+            ));
+        }
         let format = Arc::clone(&self.0);
         TextReader::new(ctx, None, move |feed| {
             deliver_all(feed, &*format, "standard input", io::stdin())

@@ -334,3 +334,33 @@ fn keys_that_change_while_they_are_being_saved_are_saved_as_they_were() -> Resul
     assert_eq!((job.wait()?.accumulator(SEEN)?, wrong.take()), (6 * KEYS as i64, Vec::new()));
     Ok(())
 }
+
+#[test]
+fn a_stop_that_comes_after_the_sources_have_ended_takes_one_checkpoint() -> Result<()> {
+    struct Last(std::sync::mpsc::Sender<()>, streamgauge::StopSignal);
+
+    impl streamgauge::connectors::SinkWriter<u64> for Last {
+        fn write(&mut self, _: u64) -> Result<()> {
+            Ok(())
+        }
+
+        fn poll_close(&mut self) -> Result<bool> {
+            self.0.send(())?;
+            until(|| self.1.is_set());
+            std::thread::sleep(super::OFTEN * 5);
+            Ok(true)
+        }
+    }
+
+    let (folder, (closing, told)) = (tempdir()?, std::sync::mpsc::channel());
+    let env = checkpointed(1, &folder);
+    env.set("execution.checkpointing.interval", "1 h");
+    env.from_iter(0..10_u64)
+        .add_sink(move |ctx: &mut RuntimeContext| Ok(Last(closing.clone(), ctx.stop_signal())));
+    let job = env.execute_detached("late stop")?;
+    told.recv()?;
+    job.stop();
+    until(|| job.state().has_ended());
+    assert_eq!(job.wait()?.metrics().named("numberOfCompletedCheckpoints").sum(), Some(1.0));
+    Ok(())
+}
