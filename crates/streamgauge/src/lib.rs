@@ -87,6 +87,7 @@ pub mod prelude {
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/jobs.md")]
 #[doc = include_str!("../../../docs/windows.md")]
+#[doc = include_str!("../../../docs/checkpoints.md")]
 #[doc = include_str!("../../../docs/metrics.md")]
 #[doc = include_str!("../../../docs/reporters.md")]
 struct Manual;
