@@ -20,7 +20,9 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 }
 
 pub(crate) fn to_bytes<T: Serialize>(value: &T) -> Result<ByteBuf> {
-    Ok(rmp_serde::to_vec_named(value)?.into())
+    let mut bytes = Vec::new();
+    encode(value, &mut bytes)?;
+    Ok(bytes.into())
 }
 
 /// Takes one value off the front of `bytes`.

@@ -8,8 +8,13 @@ use super::format::{Extent, METADATA, Metadata};
 use super::storage::Location;
 use crate::{Error, Result};
 
-/// The files that several checkpoints may refer to, as one of them does.
-pub(super) const SHARED: &str = "../shared/";
+/// The folder, beside the checkpoints, of the files that several of them may refer to.
+const SHARED: &str = "shared";
+
+/// How a checkpoint refers to a file in that folder.
+pub(super) fn shared_file(name: &str) -> String {
+    format!("../{SHARED}/{name}")
+}
 
 /// One checkpoint or savepoint: a folder within some storage.
 #[derive(Clone)]
@@ -96,26 +101,20 @@ impl Archive {
     /// Removes all but the newest `retained` checkpoints, and what only the others needed. The
     /// oldest goes first, so that none becomes the latest if this is cut short.
     pub(super) fn prune(&self, retained: usize) -> Result<()> {
-        let shared = self.storage.list(SHARED.trim_matches(['.', '/']))?;
+        let shared = self.storage.list(SHARED)?;
         let (mut kept, mut needed, mut obsolete) = (0, HashSet::new(), Vec::new());
         for place in self.ids()?.into_iter().map(|id| self.place(id)) {
             match (kept < retained).then(|| place.metadata()).transpose()?.flatten() {
                 Some(metadata) => {
-                    needed.extend(
-                        metadata.extents().filter_map(|extent| {
-                            Some(extent.file.strip_prefix(SHARED)?.to_owned())
-                        }),
-                    );
+                    needed.extend(metadata.extents().map(|extent| extent.file.clone()));
                     kept += 1;
                 }
                 None => obsolete.push(place),
             }
         }
         obsolete.iter().rev().try_for_each(Place::remove)?;
-        let mut unneeded = shared.iter().filter(|name| !needed.contains(*name));
-        unneeded.try_for_each(|name| {
-            self.storage.remove(&self.place(0).path_of(&format!("{SHARED}{name}")))
-        })
+        let mut unneeded = shared.iter().filter(|name| !needed.contains(&shared_file(name)));
+        unneeded.try_for_each(|name| self.storage.remove(&format!("{SHARED}/{name}")))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::Read;
 
-use super::archive::SHARED;
+use super::archive::shared_file;
 use super::format::Extent;
 use super::writer::{FILE_SIZE, Writer};
 use crate::Result;
@@ -40,7 +40,7 @@ impl Uploads {
                 }
                 extents.push(if is_shared {
                     let extent =
-                        Extent::of(format!("{SHARED}{unique}.{}", extents.len()), 0, &bytes);
+                        Extent::of(shared_file(&format!("{unique}.{}", extents.len())), 0, &bytes);
                     writer.put(&extent.file, bytes).map(|()| extent)?
                 } else {
                     writer.add(&bytes)?

@@ -143,7 +143,7 @@ impl Store {
     /// Lists the slots of up to `limit` timers that are to fire next, and prepares for that.
     pub(crate) fn warm_due(&self, limit: usize, slots: &mut Vec<Slot>) {
         slots.clear();
-        for (timers, now) in self.timers.iter().zip([self.watermark, self.processing_time]) {
+        for (timers, now) in self.timers_with_time() {
             timers.warm_due(now, limit - slots.len(), slots);
         }
         self.uses.counts.warm(slots, |&count| count as usize);
@@ -222,20 +222,19 @@ impl Store {
         self.timers[domain as usize].next()
     }
 
+    /// The timers of each domain, and the time up to which they may fire.
+    #[inline]
+    fn timers_with_time(&self) -> impl Iterator<Item = (&Timers, Timestamp)> {
+        self.timers.iter().zip([self.watermark, self.processing_time])
+    }
+
     pub(crate) fn has_due_timer(&self) -> bool {
-        let clocks = [self.watermark, self.processing_time];
-        self.timers
-            .iter()
-            .zip(clocks)
-            .any(|(timers, now)| timers.next().is_some_and(|next| next <= now))
+        self.timers_with_time().any(|(timers, now)| timers.next().is_some_and(|next| next <= now))
     }
 
     /// The slot of the timer that [`pop_timer`](Self::pop_timer) would give.
     pub(crate) fn due_slot(&self) -> Option<Slot> {
-        self.timers
-            .iter()
-            .zip([self.watermark, self.processing_time])
-            .find_map(|(timers, now)| timers.peek(now))
+        self.timers_with_time().find_map(|(timers, now)| timers.peek(now))
     }
 
     /// Removes a timer that is due, and returns it with its slot and the origin of what set it.
