@@ -20,6 +20,7 @@ mod clock;
 pub mod config;
 mod group;
 mod instruments;
+pub mod net;
 mod process;
 mod registry;
 pub mod reporters;

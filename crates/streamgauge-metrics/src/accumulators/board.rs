@@ -54,7 +54,16 @@ impl AccumulatorBoard {
 
     /// Merges the parts as they were last published.
     pub fn merged(&self) -> Accumulators {
-        let slots = self.0.lock().clone();
+        self.merged_of(|_, _| true)
+    }
+
+    /// The same, for the operators' positions and subtasks that `includes` holds for.
+    pub fn merged_of(&self, includes: impl Fn(usize, usize) -> bool) -> Accumulators {
+        let mut slots = self.0.lock().clone();
+        slots.retain(|_, slot| {
+            slot.parts.retain(|&(operator, subtask), _| includes(operator, subtask));
+            !slot.parts.is_empty()
+        });
         let merged = slots.into_iter().map(|(name, slot)| {
             let parts: Vec<&Published> = slot.parts.values().collect();
             let outcome = catch_unwind(AssertUnwindSafe(|| (slot.merge)(&parts)));

@@ -145,6 +145,11 @@ impl Accumulators {
         self.0.iter().map(|(name, merged)| (name.clone(), merged.value(name))).collect()
     }
 
+    /// The type of an accumulator without its module, such as `Minimum<i64>`.
+    pub fn type_name(&self, name: &str) -> Option<String> {
+        self.0.get(name).map(|merged| short(merged.type_name))
+    }
+
     /// What is wrong with each accumulator that has no result.
     pub fn errors(&self) -> impl Iterator<Item = AccumulatorError> {
         self.0.iter().filter_map(|(name, merged)| merged.whole(name).err())

@@ -2,6 +2,7 @@
 
 mod duration;
 mod file;
+mod section;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 pub use duration::parse_duration;
 pub use file::read_text;
+pub use section::Section;
 
 /// A setting that cannot be used, with its key or its place in a file, and the likely fix.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

@@ -4,8 +4,6 @@
 //! bucket's middle is within 0.8% of any value in it. A negative value takes the negated index of
 //! its magnitude, which keeps indexes in the order of their values.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
 pub(super) const PER_OCTAVE: usize = 64;
@@ -53,11 +51,15 @@ impl Buckets {
     }
 
     pub(super) fn plus(&self, other: &Self) -> Self {
-        let mut counts = BTreeMap::new();
-        for &(index, count) in self.counts.iter().chain(&other.counts) {
-            *counts.entry(index).or_default() += count;
-        }
-        Self { counts: counts.into_iter().collect(), sum: self.sum + other.sum }
+        let mut counts = [&self.counts[..], &other.counts].concat();
+        // A stable sort finds the two runs, and merges them in one pass.
+        counts.sort_by_key(|&(index, _)| index);
+        counts.dedup_by(|later, earlier| {
+            let is_same = later.0 == earlier.0;
+            earlier.1 += later.1 * u64::from(is_same);
+            is_same
+        });
+        Self { counts, sum: self.sum + other.sum }
     }
 
     /// What was added since `earlier`, a former reading of the same cells.

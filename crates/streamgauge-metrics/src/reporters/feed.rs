@@ -58,8 +58,8 @@ impl Feed {
         Report { feed: self.clone(), snapshot }
     }
 
-    pub(super) fn is_failing(&self) -> bool {
-        self.0.health.is_failing()
+    pub(super) fn health(&self) -> &Health {
+        &self.0.health
     }
 }
 

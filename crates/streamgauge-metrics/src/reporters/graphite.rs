@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::figures::{self, Number, dot};
-use super::options::Options;
 use super::transport::{send_tcp, send_udp};
 use super::view::shortened;
 use super::{Preview, Push, PushError, Report};
+use crate::config::Section;
+use crate::reporters::options::allow;
 use crate::{ConfigError, Sample, Value};
 
 /// Carbon keeps each part as a file's name, of 255 bytes at most. This leaves room for marks.
@@ -72,7 +73,7 @@ impl Graphite {
         part.replace('"', "").replace([' ', '.'], "-")
     }
 
-    pub(super) fn configured(options: Options<'_>) -> Result<Self, ConfigError> {
+    pub(super) fn configured(options: Section<'_>) -> Result<Self, ConfigError> {
         const UNITS: [(&str, f64); 7] = [
             ("SECONDS", 1.0),
             ("MINUTES", 60.0),
@@ -82,15 +83,18 @@ impl Graphite {
             ("MICROSECONDS", 1e-6),
             ("NANOSECONDS", 1e-9),
         ];
-        options.allow(&[&[
-            "host",
-            "port",
-            "protocol",
-            "prefix",
-            "characters",
-            "rateConversion",
-            "durationConversion",
-        ]])?;
+        allow(
+            options,
+            &[&[
+                "host",
+                "port",
+                "protocol",
+                "prefix",
+                "characters",
+                "rateConversion",
+                "durationConversion",
+            ]],
+        )?;
         // It applies to Dropwizard's timers, which Flink has none of either.
         options.choice("durationConversion", &UNITS)?;
         let filters = [

@@ -1,9 +1,11 @@
 //! How a reporter is doing, as metrics and in the log.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use super::PushError;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::{Feed, PushError};
 use crate::clock::epoch_ms;
 use crate::{Gauge, MetricGroup, SharedCounter};
 
@@ -19,6 +21,44 @@ pub enum Dropped {
     Rejected,
 }
 
+/// The failures of a reporter since it last delivered.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outage {
+    /// When the first was, in milliseconds since the Unix epoch.
+    pub since_ms: u64,
+    /// How many there were.
+    pub failures: u64,
+    /// The last one's message.
+    pub error: String,
+}
+
+/// How one reporter is doing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReporterHealth {
+    /// Its name in the configuration.
+    pub name: String,
+    /// Where it sends or listens, in words.
+    pub action: String,
+    /// Unless its last report arrived, or it has made none.
+    pub outage: Option<Outage>,
+}
+
+/// The reporters that were started together.
+#[derive(Clone, Default)]
+pub struct Roster(pub(super) Vec<(Feed, String)>);
+
+impl Roster {
+    /// How each is doing now.
+    pub fn health(&self) -> Vec<ReporterHealth> {
+        let of = |(feed, action): &(Feed, String)| ReporterHealth {
+            name: feed.name().into(),
+            action: action.clone(),
+            outage: feed.health().outage.lock().clone(),
+        };
+        self.0.iter().map(of).collect()
+    }
+}
+
 pub(super) struct Health {
     successes: SharedCounter,
     failures: SharedCounter,
@@ -26,7 +66,7 @@ pub(super) struct Health {
     last_duration: Gauge,
     /// Indexed by [`Dropped`].
     dropped: [SharedCounter; 3],
-    failures_in_a_row: AtomicU64,
+    outage: Mutex<Option<Outage>>,
 }
 
 impl Health {
@@ -39,7 +79,7 @@ impl Health {
             last_success: group.gauge("lastSuccessTimestamp"),
             last_duration: group.gauge("lastReportDurationMs"),
             dropped: ["notFinite", "notNumeric", "rejected"].map(dropped),
-            failures_in_a_row: AtomicU64::new(0),
+            outage: Mutex::default(),
         }
     }
 
@@ -48,14 +88,18 @@ impl Health {
     }
 
     pub(super) fn is_failing(&self) -> bool {
-        self.failures_in_a_row.load(Relaxed) > 0
+        self.outage.lock().is_some()
     }
 
     pub(super) fn note(&self, reporter: &str, began: Instant, outcome: Result<(), PushError>) {
         self.last_duration.set(began.elapsed().as_secs_f64() * 1e3);
         if let Err(error) = outcome {
             self.failures.inc();
-            let in_a_row = self.failures_in_a_row.fetch_add(1, Relaxed) + 1;
+            let earlier =
+                self.outage.lock().as_ref().map(|outage| (outage.since_ms, outage.failures + 1));
+            let (since_ms, in_a_row) = earlier.unwrap_or((epoch_ms(), 1));
+            *self.outage.lock() =
+                Some(Outage { since_ms, failures: in_a_row, error: error.to_string() });
             if in_a_row.is_power_of_two() {
                 tracing::warn!("reporter {reporter} failed ({in_a_row} in a row): {error}");
             }
@@ -63,7 +107,7 @@ impl Health {
         }
         self.successes.inc();
         self.last_success.set(epoch_ms() as f64);
-        if self.failures_in_a_row.swap(0, Relaxed) > 0 {
+        if self.outage.lock().take().is_some() {
             tracing::info!("reporter {reporter} works again");
         }
     }

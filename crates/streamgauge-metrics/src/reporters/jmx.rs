@@ -5,10 +5,11 @@ use std::net::SocketAddr;
 use streamgauge_jmx::{self as jmx, Attribute, Bean, Login, ObjectName, Server};
 
 use super::graphite::tidied;
-use super::options::Options;
-use super::transport::Listen;
 use super::view::labels;
 use super::{Feed, Preview, Report, Reporter, RunningReporter};
+use crate::config::Section;
+use crate::net::Listen;
+use crate::reporters::options::{PREFIX, allow};
 use crate::{ConfigError, Reading, Sample, Value};
 
 /// Flink's newer key for the port, which comes before the reporter's own.
@@ -34,15 +35,18 @@ pub(super) struct Jmx {
 }
 
 impl Jmx {
-    pub(super) fn configured(options: Options<'_>) -> Result<Self, ConfigError> {
-        options.allow(&[&[
-            "port",
-            "bind-address",
-            "username",
-            "password",
-            "advertised-host",
-            "advertised-port",
-        ]])?;
+    pub(super) fn configured(options: Section<'_>) -> Result<Self, ConfigError> {
+        allow(
+            options,
+            &[&[
+                "port",
+                "bind-address",
+                "username",
+                "password",
+                "advertised-host",
+                "advertised-port",
+            ]],
+        )?;
         let listen = Listen::near(DEFAULT_PORT)
             .configured(options)?
             .with_ports_from(options.config, SERVER_PORT)?;
@@ -152,8 +156,10 @@ fn beans(report: &Report) -> Vec<Bean> {
 
 impl Reporter for Jmx {
     fn start(self: Box<Self>, feed: Feed) -> Result<Box<dyn RunningReporter>, ConfigError> {
-        let (listener, place) =
-            (self.listen.bind(feed.name())?, format!("reporter {}", feed.name()));
+        let (listener, place) = (
+            self.listen.bind(&format!("{PREFIX}{}", feed.name()))?,
+            format!("reporter {}", feed.name()),
+        );
         let read = move || {
             let mut all = Vec::new();
             feed.report(|report| {

@@ -3,8 +3,9 @@
 use std::fmt::Write;
 
 use super::figures;
-use super::options::Options;
 use super::{Preview, Push, PushError, Report};
+use crate::config::Section;
+use crate::reporters::options::allow;
 use crate::{ConfigError, Reading, Value};
 
 const SECTIONS: [&str; 4] = ["Counters", "Gauges", "Meters", "Histograms"];
@@ -12,8 +13,8 @@ const SECTIONS: [&str; 4] = ["Counters", "Gauges", "Meters", "Histograms"];
 pub(super) struct Log;
 
 impl Log {
-    pub(super) fn configured(options: Options<'_>) -> Result<Self, ConfigError> {
-        options.allow(&[]).map(|()| Self)
+    pub(super) fn configured(options: Section<'_>) -> Result<Self, ConfigError> {
+        allow(options, &[]).map(|()| Self)
     }
 }
 

@@ -24,7 +24,7 @@ use std::net::SocketAddr;
 
 pub use feed::{Feed, Report};
 pub use graphite::Graphite;
-pub use health::Dropped;
+pub use health::{Dropped, Outage, ReporterHealth, Roster};
 pub use prometheus::Prometheus;
 pub use setup::{Reporters, Running};
 

@@ -48,7 +48,7 @@ struct Scheduled {
 
 impl RunningReporter for Scheduled {
     fn begin_stopping(&mut self) {
-        let grace = if self.feed.is_failing() { GRACE_WHEN_FAILING } else { GRACE };
+        let grace = if self.feed.health().is_failing() { GRACE_WHEN_FAILING } else { GRACE };
         self.deadline.get_or_insert(Instant::now() + grace);
         self.running = None;
     }

@@ -8,19 +8,19 @@ use std::net::SocketAddr;
 use super::influxdb::InfluxDb;
 use super::jmx::{self, Jmx};
 use super::log::Log;
-use super::options::{KIND_OPTIONS, Options, PREFIX};
+use super::options::{KIND_OPTIONS, PREFIX, allow, of_reporter};
 use super::otlp::Otlp;
 use super::prometheus::Pushgateway;
 use super::statsd::StatsD;
 use super::view::{ScopeFormats, View};
-use super::{Feed, Graphite, Preview, Prometheus, Reporter, RunningReporter};
-use crate::config::closest;
+use super::{Feed, Graphite, Preview, Prometheus, Reporter, Roster, RunningReporter};
+use crate::config::{Section, closest};
 use crate::{Config, ConfigError, MetricGroup, Registry, Scope, Snapshot};
 
 const LIST: &str = "metrics.reporters";
 const PACKAGE: &str = "org.apache.flink.metrics.";
 
-type Make = fn(Options<'_>) -> Result<Box<dyn Reporter>, ConfigError>;
+type Make = fn(Section<'_>) -> Result<Box<dyn Reporter>, ConfigError>;
 
 /// The short names of each kind, and its class below [`PACKAGE`], which may end in `Factory`.
 const KINDS: [(&[&str], &str, Make); 8] = [
@@ -41,7 +41,7 @@ const KINDS: [(&[&str], &str, Make); 8] = [
 ];
 
 /// The first short name of the reporter's kind, and how to make it. `None` if no kind is set.
-fn kind_of(options: Options<'_>) -> Result<Option<(&'static str, Make)>, ConfigError> {
+fn kind_of(options: Section<'_>) -> Result<Option<(&'static str, Make)>, ConfigError> {
     let set = KIND_OPTIONS.iter().find_map(|option| Some((option, options.text(option)?.trim())));
     let Some((option, kind)) = set else { return Ok(None) };
     let class = kind.strip_prefix(PACKAGE).map(|class| class.trim_end_matches("Factory"));
@@ -100,7 +100,7 @@ impl Reporters {
         let in_code: Vec<&str> = from_code.iter().map(|(name, _)| name.as_str()).collect();
         let mut has_jmx = false;
         for name in plan.wanted(config, &in_code) {
-            let options = Options { config, name };
+            let options = of_reporter(config, name);
             let missing = || {
                 options.error("type", "missing; set it to the kind of reporter, such as prometheus")
             };
@@ -109,18 +109,18 @@ impl Reporters {
             plan.add(options, &formats, kind.and_then(|(_, make)| make(options)));
         }
         if config.get(jmx::SERVER_PORT).is_some() && !has_jmx {
-            let options = Options { config, name: "jmx-server" };
+            let options = of_reporter(config, "jmx-server");
             plan.add(options, &formats, Jmx::configured(options).map(|jmx| Box::new(jmx) as _));
         }
         for (name, reporter) in from_code {
-            let options = Options { config, name: &name };
+            let options = of_reporter(config, &name);
             let twice = plan.planned.iter().any(|other| other.name == name)
                 || !matches!(kind_of(options), Ok(None));
             let fix = "it is set up twice; keep one, or give the other another name";
             let checked = if twice {
                 Err(ConfigError::new(format_args!("reporter {name}"), fix))
             } else {
-                options.allow(&[])
+                allow(options, &[])
             };
             plan.add(options, &formats, checked.map(|()| reporter));
         }
@@ -160,7 +160,7 @@ impl Reporters {
 
     fn add(
         &mut self,
-        options: Options<'_>,
+        options: Section<'_>,
         formats: &ScopeFormats,
         reporter: Result<Box<dyn Reporter>, ConfigError>,
     ) {
@@ -199,35 +199,46 @@ impl Reporters {
     pub fn start(self, registry: &Registry, status: &MetricGroup) -> Result<Running, ConfigError> {
         self.problems.into_iter().next().map_or(Ok(()), Err)?;
         self.notes.iter().for_each(|note| tracing::info!("{note}"));
-        let mut running = Running(Vec::new());
+        let mut running = Running { reporters: Vec::new(), roster: Roster(Vec::new()) };
         for Planned { name, view, reporter } in self.planned {
             let feed = Feed::new(name.clone(), view, registry, status);
             let nothing =
                 Snapshot { taken_at_ms: 0, metrics: Vec::new(), accumulators: Default::default() };
             let Preview { action, .. } = reporter.preview(&feed.report_of(nothing));
-            let started = reporter.start(feed)?;
+            let started = reporter.start(feed.clone())?;
             // A server says for itself which port it got.
             if started.address().is_none() && !action.is_empty() {
                 tracing::info!("reporter {name} {action}");
             }
-            running.0.push((name, started));
+            let action =
+                started.address().map_or(action, |address| format!("listens on {address}"));
+            running.roster.0.push((feed, action));
+            running.reporters.push((name, started));
         }
         Ok(running)
     }
 }
 
 /// The reporters of a job. Dropping them sends the final values, and waits up to 5 s for that.
-pub struct Running(Vec<(String, Box<dyn RunningReporter>)>);
+pub struct Running {
+    reporters: Vec<(String, Box<dyn RunningReporter>)>,
+    roster: Roster,
+}
 
 impl Running {
     /// Where the reporter of this name listens.
     pub fn address(&self, name: &str) -> Option<SocketAddr> {
-        self.0.iter().find(|(known, _)| known == name)?.1.address()
+        self.reporters.iter().find(|(known, _)| known == name)?.1.address()
+    }
+
+    /// A handle by which any thread can see how they are doing.
+    pub fn roster(&self) -> Roster {
+        self.roster.clone()
     }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.0.iter_mut().for_each(|(_, reporter)| reporter.begin_stopping());
+        self.reporters.iter_mut().for_each(|(_, reporter)| reporter.begin_stopping());
     }
 }

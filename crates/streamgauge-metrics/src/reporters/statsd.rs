@@ -2,10 +2,11 @@
 
 use super::figures::{self, Number, dot};
 use super::graphite::{LONGEST_PART, with_short_folders};
-use super::options::Options;
 use super::transport::send_udp;
 use super::view::shortened;
 use super::{Preview, Push, PushError, Report};
+use crate::config::Section;
+use crate::reporters::options::allow;
 use crate::{ConfigError, Value};
 
 pub(super) struct StatsD {
@@ -13,8 +14,8 @@ pub(super) struct StatsD {
 }
 
 impl StatsD {
-    pub(super) fn configured(options: Options<'_>) -> Result<Self, ConfigError> {
-        options.allow(&[&["host", "port"]])?;
+    pub(super) fn configured(options: Section<'_>) -> Result<Self, ConfigError> {
+        allow(options, &[&["host", "port"]])?;
         Ok(Self { address: options.address(8125)? })
     }
 }

@@ -10,10 +10,12 @@ use ureq::http::{Method, StatusCode};
 
 use self::lines::Point;
 use self::types::StoredTypes;
-use super::options::Options;
-use super::transport::{Endpoint, Http, batches};
+use super::transport::batches;
 use super::{Dropped, Preview, Push, PushError, Report};
 use crate::ConfigError;
+use crate::config::Section;
+use crate::net::{Endpoint, Http};
+use crate::reporters::options::allow;
 
 const BATCH_BYTES: usize = 1 << 20;
 /// A refusal tells the type of one field. So many are learnt within one report.
@@ -27,7 +29,7 @@ pub(super) struct InfluxDb {
 }
 
 impl InfluxDb {
-    pub(super) fn configured(options: Options<'_>) -> Result<Self, ConfigError> {
+    pub(super) fn configured(options: Section<'_>) -> Result<Self, ConfigError> {
         let own = [
             "scheme",
             "host",
@@ -38,7 +40,7 @@ impl InfluxDb {
             "connectTimeout",
             "writeTimeout",
         ];
-        options.allow(&[&own, &Endpoint::OPTIONS])?;
+        allow(options, &[&own, &Endpoint::OPTIONS])?;
         let scheme = options.choice("scheme", &["http", "https"].map(|word| (word, word)))?;
         let endpoint = Endpoint::configured(
             options,

@@ -16,11 +16,13 @@ use opentelemetry_proto::tonic::resource::v1::Resource;
 use prost::Message;
 use ureq::http::Method;
 
-use super::options::Options;
-use super::transport::{Endpoint, Grpc, Http, batches};
+use super::transport::{Grpc, batches};
 use super::{Dropped, Preview, Push, PushError, Report};
 use crate::ConfigError;
 use crate::clock::epoch_ms;
+use crate::config::Section;
+use crate::net::{Endpoint, Http};
+use crate::reporters::options::allow;
 
 const EXPORT: &str = "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export";
 /// Half of the least that receivers and their proxies commonly take.
@@ -41,7 +43,7 @@ pub(super) struct Otlp {
 }
 
 impl Otlp {
-    pub(super) fn configured(options: Options<'_>) -> Result<Self, ConfigError> {
+    pub(super) fn configured(options: Section<'_>) -> Result<Self, ConfigError> {
         const ENDPOINT: &str = "exporter.endpoint";
         let own = [
             ENDPOINT,
@@ -53,7 +55,7 @@ impl Otlp {
             "batch.size",
             "export-completion-timeout-millis",
         ];
-        options.allow(&[&own, &Endpoint::OPTIONS])?;
+        allow(options, &[&own, &Endpoint::OPTIONS])?;
         let url =
             options.required(ENDPOINT, "the receiver's URL, such as http://localhost:4317")?;
         let endpoint = Endpoint::configured(options, ENDPOINT, url)?;

@@ -9,9 +9,10 @@ mod text;
 pub(super) use pushgateway::Pushgateway;
 
 use self::names::Memory;
-use super::options::Options;
-use super::transport::Listen;
 use super::{Feed, Preview, Report, Reporter, RunningReporter};
+use crate::config::Section;
+use crate::net::Listen;
+use crate::reporters::options::{PREFIX, allow};
 use crate::{ConfigError, Snapshot};
 
 const DEFAULT_PORT: u16 = 9249;
@@ -54,7 +55,7 @@ impl Style {
     const OPTIONS: [&str; 4] =
         ["filterLabelValueCharacters", "histograms", "counters", "allowList"];
 
-    fn configured(options: Options<'_>) -> Result<Self, ConfigError> {
+    fn configured(options: Section<'_>) -> Result<Self, ConfigError> {
         let allowed = options.config.list(&options.key("allowList")).unwrap_or_default();
         Ok(Self {
             filter_label_values: options.flag("filterLabelValueCharacters")?.unwrap_or(true),
@@ -98,8 +99,8 @@ impl Prometheus {
         text::page(snapshot, &self.style, &Memory::default())
     }
 
-    pub(super) fn configured(options: Options<'_>) -> Result<Self, ConfigError> {
-        options.allow(&[&["port", "bind-address"], &Style::OPTIONS])?;
+    pub(super) fn configured(options: Section<'_>) -> Result<Self, ConfigError> {
+        allow(options, &[&["port", "bind-address"], &Style::OPTIONS])?;
         Ok(Self {
             listen: Ok(Listen::near(DEFAULT_PORT).configured(options)?),
             style: Style::configured(options)?,
@@ -113,8 +114,9 @@ impl Reporter for Prometheus {
         let listen = self.listen.map_err(|address| {
             ConfigError::new(&place, format_args!("expected host:port, not {address:?}"))
         })?;
-        let server = server::start(listen.bind(feed.name())?, feed, self.style)
-            .map_err(|error| ConfigError::new(&place, error))?;
+        let server =
+            server::start(listen.bind(&format!("{PREFIX}{}", feed.name()))?, feed, self.style)
+                .map_err(|error| ConfigError::new(&place, error))?;
         tracing::info!("metrics for Prometheus are at http://{}/metrics", server.address());
         Ok(Box::new(server))
     }

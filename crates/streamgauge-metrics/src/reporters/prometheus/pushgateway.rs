@@ -13,8 +13,9 @@ use ureq::http::Method;
 use super::labels::label_name;
 use super::names::Memory;
 use super::{Style, text};
-use crate::reporters::options::Options;
-use crate::reporters::transport::{Endpoint, Http};
+use crate::config::Section;
+use crate::net::{Endpoint, Http};
+use crate::reporters::options::allow;
 use crate::reporters::view::hash;
 use crate::reporters::{Preview, Push, PushError, Report};
 use crate::{ConfigError, host_name};
@@ -35,7 +36,7 @@ pub(crate) struct Pushgateway {
 }
 
 impl Pushgateway {
-    pub(crate) fn configured(options: Options<'_>) -> Result<Self, ConfigError> {
+    pub(crate) fn configured(options: Section<'_>) -> Result<Self, ConfigError> {
         let own = [
             "hostUrl",
             "host",
@@ -45,7 +46,7 @@ impl Pushgateway {
             "deleteOnShutdown",
             "groupingKey",
         ];
-        options.allow(&[&own, &Style::OPTIONS, &Endpoint::OPTIONS])?;
+        allow(options, &[&own, &Style::OPTIONS, &Endpoint::OPTIONS])?;
         let url = match options.text("host") {
             Some(_) if options.text("hostUrl").is_none() => {
                 format!("http://{}", options.address(9091)?)

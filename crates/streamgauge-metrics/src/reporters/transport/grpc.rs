@@ -11,8 +11,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use ureq::http::{HeaderMap, Request};
 
-use super::http::LONGEST_REPLY;
-use super::{Endpoint, tls};
+use crate::net::{Endpoint, LONGEST_REPLY, tls};
 use crate::reporters::PushError;
 
 /// A flag for compression, and the length.

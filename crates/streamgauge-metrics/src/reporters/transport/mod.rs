@@ -1,18 +1,13 @@
-//! How reporters reach their servers, and are reached.
+//! How reporters reach their servers, other than by plain HTTP.
 //!
 //! Names are looked up afresh for every connection, so a server may move, and a request that
 //! fails on the way is not tried again: the next report has newer values anyway.
 
 mod grpc;
-mod http;
 mod lines;
-mod listen;
-mod tls;
 
 pub(super) use grpc::Grpc;
-pub(super) use http::{Endpoint, Http};
 pub(super) use lines::{send_tcp, send_udp};
-pub(super) use listen::Listen;
 
 /// Cuts items into runs of at most `most` bytes. An item that is larger goes alone.
 pub(super) fn batches<T>(

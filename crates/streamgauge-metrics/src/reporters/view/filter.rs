@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use regex_lite::Regex;
 
-use crate::reporters::options::Options;
+use crate::config::Section;
 use crate::{ConfigError, Sample, Value};
 
 const TYPES: [&str; 4] = ["counter", "gauge", "meter", "histogram"];
@@ -20,7 +20,7 @@ struct Rule {
 }
 
 impl Filter {
-    pub(super) fn read(options: Options<'_>) -> Result<Self, ConfigError> {
+    pub(super) fn read(options: Section<'_>) -> Result<Self, ConfigError> {
         let rules = |option| {
             let text = options.text(option).unwrap_or_default().trim();
             let rules = text

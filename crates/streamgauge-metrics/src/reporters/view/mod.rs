@@ -19,7 +19,7 @@ pub(super) use holders::{Claim, Holders, fingerprint};
 use self::filter::Filter;
 use self::identifiers::Identifiers;
 use self::variables::Variables;
-use super::options::Options;
+use crate::config::Section;
 use crate::{ConfigError, GroupPath, Sample, Scope};
 
 pub(super) const OPTIONS: [&str; 6] = [
@@ -40,7 +40,7 @@ pub(super) struct View {
 }
 
 impl View {
-    pub(super) fn read(options: Options<'_>, formats: &ScopeFormats) -> Result<Self, ConfigError> {
+    pub(super) fn read(options: Section<'_>, formats: &ScopeFormats) -> Result<Self, ConfigError> {
         let delimiter = formats::delimiter(options.config, &options.key("scope.delimiter"))?;
         Ok(Self {
             interval: options.duration("interval", Duration::from_secs(10))?,

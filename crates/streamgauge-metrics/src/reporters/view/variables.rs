@@ -11,7 +11,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::formats::built_in_variables;
 use super::scopes_of;
-use crate::reporters::options::Options;
+use crate::config::Section;
 use crate::{ConfigError, GroupPath, Part, Sample, Scope, Snapshot, Value};
 
 /// The variables to bring back for gauges, the most telling first.
@@ -30,7 +30,7 @@ struct Reduced {
 }
 
 impl Variables {
-    pub(super) fn read(options: Options<'_>) -> Result<Self, ConfigError> {
+    pub(super) fn read(options: Section<'_>) -> Result<Self, ConfigError> {
         const EXCLUDES: &str = "scope.variables.excludes";
         const ADDITIONAL: &str = "scope.variables.additional";
         let items =

@@ -1,11 +1,11 @@
-//! Where a reporter listens.
+//! Where a server listens.
 
 use std::fmt;
 use std::io::ErrorKind;
 use std::net::{IpAddr, TcpListener};
 use std::ops::RangeInclusive;
 
-use crate::reporters::options::Options;
+use crate::config::Section;
 use crate::{Config, ConfigError};
 
 /// How many ports after a default one are tried.
@@ -13,7 +13,7 @@ const SPARE_PORTS: u16 = 100;
 
 /// A host, and the ports to try on it in order.
 #[derive(Clone, Debug)]
-pub(crate) struct Listen {
+pub struct Listen {
     host: String,
     ports: Vec<RangeInclusive<u16>>,
     /// The setting that the ports came from, if any.
@@ -22,7 +22,7 @@ pub(crate) struct Listen {
 
 impl Listen {
     /// Loopback, on `port` or the next free one.
-    pub(crate) fn near(port: u16) -> Self {
+    pub fn near(port: u16) -> Self {
         Self { host: "127.0.0.1".into(), ports: vec![port..=port + SPARE_PORTS], ports_key: None }
     }
 
@@ -33,7 +33,7 @@ impl Listen {
     }
 
     /// Applies the options `bind-address` and `port`.
-    pub(crate) fn configured(mut self, options: Options<'_>) -> Result<Self, ConfigError> {
+    pub fn configured(mut self, options: Section<'_>) -> Result<Self, ConfigError> {
         let is_host = |text: &str| {
             let is_address = text.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
             (is_address || !(text.is_empty() || text.contains([':', '/', ' '])))
@@ -49,12 +49,13 @@ impl Listen {
     }
 
     /// Takes the ports from the setting `key`, if it is there.
-    pub(crate) fn with_ports_from(self, config: &Config, key: &str) -> Result<Self, ConfigError> {
+    pub fn with_ports_from(self, config: &Config, key: &str) -> Result<Self, ConfigError> {
         let ports = config.read(key, "a port, or a range such as 9249-9260", parse_ports)?;
         Ok(ports.map_or(self.clone(), |ports| Self { ports, ports_key: Some(key.into()), ..self }))
     }
 
-    pub(crate) fn is_loopback(&self) -> bool {
+    /// Whether only this machine can reach it.
+    pub fn is_loopback(&self) -> bool {
         let address = self.host.trim_matches(['[', ']']).parse::<IpAddr>();
         self.host == "localhost" || address.is_ok_and(|address| address.is_loopback())
     }
@@ -76,21 +77,17 @@ impl Listen {
         ports.collect::<Vec<_>>().join(",")
     }
 
-    /// Takes the first free port. Errors name the setting of reporter `name` to change.
-    pub(crate) fn bind(&self, name: &str) -> Result<TcpListener, ConfigError> {
+    /// Takes the first free port. Errors name the setting to change, among those below `section`.
+    pub fn bind(&self, section: &str) -> Result<TcpListener, ConfigError> {
         let host = self.host.trim_matches(['[', ']']);
-        let ports_key = self.ports_key.clone().unwrap_or(format!("metrics.reporter.{name}.port"));
+        let ports_key = self.ports_key.clone().unwrap_or(format!("{section}.port"));
         for port in self.ports.iter().cloned().flatten() {
             match TcpListener::bind((host, port)) {
                 Ok(listener) => return Ok(listener),
                 Err(error) if error.kind() == ErrorKind::AddrInUse => {}
                 Err(error) => {
                     let denied = error.kind() == ErrorKind::PermissionDenied;
-                    let key = if denied {
-                        ports_key
-                    } else {
-                        format!("metrics.reporter.{name}.bind-address")
-                    };
+                    let key = if denied { ports_key } else { format!("{section}.bind-address") };
                     return Err(ConfigError::new(
                         key,
                         format_args!("cannot listen on {host}:{port}: {error}"),
@@ -98,7 +95,9 @@ impl Listen {
                 }
             }
         }
-        let fix = "choose another, or a range such as 9249-9260";
+        let first = self.ports.first().map_or(0, |ports| *ports.start());
+        let fix =
+            format!("choose another, or a range such as {first}-{}", first.saturating_add(11));
         Err(ConfigError::new(
             ports_key,
             format_args!("port {} on {host} is taken; {fix}", self.ports()),

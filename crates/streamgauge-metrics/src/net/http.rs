@@ -10,30 +10,27 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use super::tls;
 use crate::ConfigError;
+use crate::config::Section;
 use crate::reporters::PushError;
-use crate::reporters::options::Options;
 
-pub(super) const LONGEST_REPLY: usize = 1 << 20;
+pub(crate) const LONGEST_REPLY: usize = 1 << 20;
 
 /// A server, and what it takes to be let in.
-pub(crate) struct Endpoint {
+pub struct Endpoint {
     /// With no slash at its end, and nothing secret in it.
-    pub(crate) url: String,
-    pub(super) uri: Uri,
-    pub(super) headers: HeaderMap,
+    pub url: String,
+    pub(crate) uri: Uri,
+    pub(crate) headers: HeaderMap,
     /// Empty without TLS.
-    pub(super) roots: Vec<CertificateDer<'static>>,
+    pub(crate) roots: Vec<CertificateDer<'static>>,
 }
 
 impl Endpoint {
-    pub(crate) const OPTIONS: [&str; 4] = ["username", "password", "headers", tls::CA_FILE];
+    /// The options that it reads, besides the one with the URL.
+    pub const OPTIONS: [&str; 4] = ["username", "password", "headers", tls::CA_FILE];
 
     /// `url` comes from `option`. It is not repeated in errors, since it may have a password in it.
-    pub(crate) fn configured(
-        options: Options<'_>,
-        option: &str,
-        url: &str,
-    ) -> Result<Self, ConfigError> {
+    pub fn configured(options: Section<'_>, option: &str, url: &str) -> Result<Self, ConfigError> {
         let url = url.trim().trim_end_matches('/');
         if url.contains('@') {
             return Err(options
@@ -77,19 +74,24 @@ impl Endpoint {
     }
 }
 
-pub(crate) struct Http {
-    pub(crate) endpoint: Endpoint,
+/// A client for one server. It follows no redirect and uses no proxy.
+pub struct Http {
+    /// The server.
+    pub endpoint: Endpoint,
     agent: ureq::Agent,
 }
 
-pub(crate) struct Reply {
-    pub(crate) status: StatusCode,
-    pub(crate) body: Vec<u8>,
+/// What a server answered.
+pub struct Reply {
+    /// Its status.
+    pub status: StatusCode,
+    /// Its body.
+    pub body: Vec<u8>,
 }
 
 impl Reply {
     /// The body, if the request succeeded.
-    pub(crate) fn into_success(self) -> Result<Vec<u8>, PushError> {
+    pub fn into_success(self) -> Result<Vec<u8>, PushError> {
         if self.status.is_success() {
             return Ok(self.body);
         }
@@ -101,7 +103,7 @@ impl Reply {
 
 impl Http {
     /// Once connected, a request has `timeout` to be sent and as long again to be answered.
-    pub(crate) fn new(endpoint: Endpoint, connect_timeout: Duration, timeout: Duration) -> Self {
+    pub fn new(endpoint: Endpoint, connect_timeout: Duration, timeout: Duration) -> Self {
         let roots = endpoint.roots.iter().map(|root| Certificate::from_der(root).to_owned());
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::from(roots))
@@ -119,7 +121,7 @@ impl Http {
     }
 
     /// `path` follows the endpoint's URL.
-    pub(crate) fn send(
+    pub fn send(
         &self,
         method: Method,
         path: &str,

@@ -7,16 +7,16 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 use crate::ConfigError;
-use crate::reporters::options::Options;
+use crate::config::Section;
 
-pub(super) const CA_FILE: &str = "ca-file";
+pub(crate) const CA_FILE: &str = "ca-file";
 
-pub(super) fn provider() -> Arc<CryptoProvider> {
+pub(crate) fn provider() -> Arc<CryptoProvider> {
     rustls::crypto::aws_lc_rs::default_provider().into()
 }
 
-/// The certificates in the reporter's `ca-file`, or else the system's.
-pub(super) fn roots(options: Options<'_>) -> Result<Vec<CertificateDer<'static>>, ConfigError> {
+/// The certificates in the option `ca-file`, or else the system's.
+pub(crate) fn roots(options: Section<'_>) -> Result<Vec<CertificateDer<'static>>, ConfigError> {
     let (roots, none) = match options.text(CA_FILE) {
         Some(path) => {
             let read = CertificateDer::pem_file_iter(path).and_then(Iterator::collect);
