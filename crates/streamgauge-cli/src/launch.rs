@@ -20,6 +20,9 @@ pub struct JobFlags {
     /// Write the job's state and accumulators there, as JSON
     #[arg(long, value_name = "FILE")]
     pub summary: Option<PathBuf>,
+    /// Write its web pages there when it ends, as one HTML file
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
     /// Start over, and not from the last checkpoint
     #[arg(long)]
     pub fresh: bool,
@@ -31,7 +34,7 @@ impl JobFlags {
         let mut options = LaunchOptions::default();
         (options.parallelism, options.config) = (self.parallelism.map(usize::from), self.config);
         (options.definitions, options.summary) = (self.definitions, self.summary);
-        options.fresh = self.fresh;
+        (options.report, options.fresh) = (self.report, self.fresh);
         let env = Environment::launch(options)?;
         if !Reporters::are_configured(&env.config()) {
             env.add_reporter("prom", Prometheus::default());

@@ -2,6 +2,7 @@
 
 mod alerts;
 mod check;
+mod control;
 mod demo;
 mod event;
 mod input;
@@ -15,6 +16,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
+use streamgauge::monitor::AfterSavepoint;
 
 #[global_allocator]
 static ALLOCATOR: streamgauge::MiMalloc = streamgauge::MiMalloc;
@@ -29,6 +31,16 @@ enum Command {
     Demo(demo::Demo),
     /// Say what is wrong with a configuration, and which reporters it would start
     Check(check::Check),
+    /// Show the job that is served at a URL, or the jobs of a Flink cluster
+    List(control::List),
+    /// Have a running job take a savepoint, and print its path
+    Savepoint(control::Savepoint),
+    /// Stop a running job with a savepoint, and print its path
+    Stop(control::Stop),
+    /// End a running job at once
+    Cancel(control::Target),
+    /// Save a running job's web pages as one HTML file
+    Report(control::Report),
 }
 
 fn main() -> ExitCode {
@@ -36,6 +48,11 @@ fn main() -> ExitCode {
         Command::Watch(watch) => watch.run(),
         Command::Demo(demo) => demo.run(),
         Command::Check(check) => check.run(),
+        Command::List(list) => list.run(),
+        Command::Savepoint(savepoint) => savepoint.run(AfterSavepoint::Continue),
+        Command::Stop(stop) => stop.run(),
+        Command::Cancel(target) => target.cancel(),
+        Command::Report(report) => report.run(),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     let _ = writeln!(std::io::stderr(), "error: {error}");

@@ -96,9 +96,12 @@ impl Watch {
         let finished = input.finished()?;
         let is_live = finished.is_none();
         let (rejects, summary) = (self.rejects.as_deref(), self.job.summary.as_deref());
-        for (flag, output) in
-            [("--rejects", rejects), ("--summary", summary), ("--output", self.output.as_deref())]
-        {
+        for (flag, output) in [
+            ("--rejects", rejects),
+            ("--summary", summary),
+            ("--report", self.job.report.as_deref()),
+            ("--output", self.output.as_deref()),
+        ] {
             refuse_overwriting(flag, output, [input.path(), self.job.config.as_deref()])?;
         }
 

@@ -27,6 +27,7 @@ impl ConfigCheck {
             Settings::read_own_keys(&Config::default())
         });
         let settings = settings.expect("the defaults are sound");
+        problems.extend(streamgauge_monitor::Settings::read(config, true).err());
         problems.extend_from_slice(reporters.problems());
         let too_wide = (settings.parallelism > settings.key_groups.into()).then(|| {
             format!(

@@ -48,11 +48,11 @@ mod time;
 
 pub use api::{
     AsyncOptions, BoundedDelay, BroadcastConnected, BroadcastProcessFunction, ConnectedStreams,
-    Data, DataSink, DataStream, Environment, IntervalJoin, JobHandle, JobResult, JobState,
-    JoinFunction, Key, KeyedBroadcastProcessFunction, KeyedCoProcessFunction, KeyedMapFunction,
-    KeyedProcessFunction, KeyedRuntimeContext, KeyedStream, LaunchOptions, MapFunction, OnError,
-    OutputTag, Parameters, ProcessFunction, RuntimeContext, Session, Sliding, StopSignal, Tumbling,
-    WatermarkGenerator, Watermarks, Windowed, WindowedStream, Windows,
+    Data, DataSink, DataStream, Environment, IntervalJoin, JobHandle, JobResult, JoinFunction, Key,
+    KeyedBroadcastProcessFunction, KeyedCoProcessFunction, KeyedMapFunction, KeyedProcessFunction,
+    KeyedRuntimeContext, KeyedStream, LaunchOptions, MapFunction, OnError, OutputTag, Parameters,
+    ProcessFunction, RuntimeContext, Session, Sliding, StopSignal, Tumbling, WatermarkGenerator,
+    Watermarks, Windowed, WindowedStream, Windows,
 };
 pub use chain::Collector;
 pub use check::ConfigCheck;
@@ -64,6 +64,8 @@ pub use state::{
 };
 pub use streamgauge_metrics as metrics;
 pub use streamgauge_metrics::accumulators;
+pub use streamgauge_monitor as monitor;
+pub use streamgauge_monitor::status::JobState;
 pub use time::Timestamp;
 
 /// What most jobs need.

@@ -39,7 +39,12 @@ const KNOWN: [&str; 13] = [
 ];
 
 fn known_keys() -> impl Iterator<Item = &'static str> {
-    KNOWN.into_iter().chain(Backend::KEYS).chain(checkpoint::KEYS.into_iter().flatten().copied())
+    let of_checkpoints = checkpoint::KEYS.into_iter().flatten().copied();
+    KNOWN
+        .into_iter()
+        .chain(Backend::KEYS)
+        .chain(of_checkpoints)
+        .chain(streamgauge_monitor::Settings::keys())
 }
 
 /// Flink's settings under `metrics.` that have no effect on the reporters here.
@@ -54,7 +59,7 @@ pub(crate) struct Settings {
     pub(crate) key_groups: u16,
     pub(crate) chaining: bool,
     pub(crate) host: String,
-    tm_id: String,
+    pub(crate) tm_id: String,
     pub(crate) series_limit: usize,
     pub(crate) markers: Markers,
     pub(crate) recovery: Recovery,

@@ -31,23 +31,12 @@ impl Endpoint {
 
     /// `url` comes from `option`. It is not repeated in errors, since it may have a password in it.
     pub fn configured(options: Section<'_>, option: &str, url: &str) -> Result<Self, ConfigError> {
-        let url = url.trim().trim_end_matches('/');
-        if url.contains('@') {
-            return Err(options
-                .error(option, "it cannot hold a login; use the options username and password"));
-        }
-        let is_usable = |uri: &Uri| {
-            let port_is_sound =
-                uri.port().is_some() || uri.authority().map(|all| all.as_str()) == uri.host();
-            matches!(uri.scheme_str(), Some("http" | "https"))
-                && uri.query().is_none()
-                && port_is_sound
-        };
-        let uri = url.parse().ok().filter(is_usable);
-        let uri: Uri = uri
-            .ok_or_else(|| options.error(option, "expected a URL such as http://localhost:1234"))?;
-
-        let mut headers = HeaderMap::new();
+        let mut endpoint = Self::parse(url).map_err(|problem| match url.contains('@') {
+            true => options
+                .error(option, format_args!("{problem}; use the options username and password")),
+            false => options.error(option, problem),
+        })?;
+        let headers = &mut endpoint.headers;
         for pair in options.text("headers").into_iter().flat_map(|pairs| pairs.split([',', ';'])) {
             let parsed = pair.split_once(['=', ':']).and_then(|(name, value)| {
                 Some((
@@ -64,9 +53,50 @@ impl Endpoint {
             let basic = format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")));
             headers.insert(header::AUTHORIZATION, basic.try_into().expect("Base64 suits a header"));
         }
-        let roots =
-            if uri.scheme() == Some(&Scheme::HTTPS) { tls::roots(options)? } else { Vec::new() };
-        Ok(Self { url: url.into(), uri, headers, roots })
+        if endpoint.has_tls() {
+            endpoint.roots = tls::roots(options)?;
+        }
+        Ok(endpoint)
+    }
+
+    /// With no login, and trusting the system's certificates.
+    pub fn at(url: &str) -> Result<Self, ConfigError> {
+        let mut endpoint =
+            Self::parse(url).map_err(|problem| ConfigError::new("the URL", problem))?;
+        if endpoint.has_tls() {
+            endpoint.roots = rustls_native_certs::load_native_certs().certs;
+        }
+        Ok(endpoint)
+    }
+
+    fn parse(url: &str) -> Result<Self, &'static str> {
+        let url = url.trim().trim_end_matches('/');
+        if url.contains('@') {
+            return Err("it cannot hold a login");
+        }
+        let is_usable = |uri: &Uri| {
+            let port_is_sound =
+                uri.port().is_some() || uri.authority().map(|all| all.as_str()) == uri.host();
+            matches!(uri.scheme_str(), Some("http" | "https"))
+                && uri.query().is_none()
+                && port_is_sound
+        };
+        let uri = url
+            .parse()
+            .ok()
+            .filter(is_usable)
+            .ok_or("expected a URL such as http://localhost:1234")?;
+        Ok(Self { url: url.into(), uri, headers: HeaderMap::new(), roots: Vec::new() })
+    }
+
+    fn has_tls(&self) -> bool {
+        self.uri.scheme() == Some(&Scheme::HTTPS)
+    }
+
+    /// As `host:port`.
+    pub fn authority(&self) -> String {
+        let port = self.uri.port_u16().unwrap_or(if self.has_tls() { 443 } else { 80 });
+        format!("{}:{port}", self.uri.host().unwrap_or_default())
     }
 
     pub(crate) fn has_path(&self) -> bool {
@@ -79,6 +109,7 @@ pub struct Http {
     /// The server.
     pub endpoint: Endpoint,
     agent: ureq::Agent,
+    longest_reply: usize,
 }
 
 /// What a server answered.
@@ -117,7 +148,12 @@ impl Http {
             .max_redirects(0)
             .proxy(None)
             .user_agent(concat!("streamgauge/", env!("CARGO_PKG_VERSION")));
-        Self { endpoint, agent: config.build().into() }
+        Self { endpoint, agent: config.build().into(), longest_reply: LONGEST_REPLY }
+    }
+
+    /// Takes replies of up to so many bytes, and not just 1 MiB.
+    pub fn taking(self, longest_reply: usize) -> Self {
+        Self { longest_reply, ..self }
     }
 
     /// `path` follows the endpoint's URL.
@@ -135,7 +171,8 @@ impl Http {
             .body(body)?;
         request.headers_mut().extend(self.endpoint.headers.clone());
         let reply = self.agent.run(request).and_then(|mut reply| {
-            let body = reply.body_mut().with_config().limit(LONGEST_REPLY as u64).read_to_vec()?;
+            let body =
+                reply.body_mut().with_config().limit(self.longest_reply as u64).read_to_vec()?;
             Ok(Reply { status: reply.status(), body })
         });
         reply.map_err(|error| format!("cannot send to {}: {error}", self.endpoint.url).into())

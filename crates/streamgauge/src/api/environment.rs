@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::fmt::Display;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -28,13 +28,12 @@ pub struct Environment(Rc<RefCell<Draft>>);
 #[derive(Default)]
 struct Draft {
     launch: Launch,
-    summary: Option<PathBuf>,
     executed: bool,
 }
 
 impl Environment {
-    /// An environment that leaves the process alone: it reads no arguments, installs no logger and
-    /// handles no signals.
+    /// An environment that leaves the process alone: it reads no arguments, installs no logger,
+    /// handles no signals, and serves no web UI unless `rest.port` is set.
     pub fn new() -> Self {
         Self::default()
     }
@@ -55,12 +54,14 @@ impl Environment {
 
     /// An environment that logs to standard error, unless a `tracing` subscriber is set already.
     /// Ctrl-C or SIGTERM [stops](JobHandle::stop) its job, and a second one quits the process.
+    /// The job serves its web UI on port 8081 of loopback, or the next free one.
     pub fn launch(options: LaunchOptions) -> Result<Self, JobError> {
         log_to_stderr();
         let config = options.read_config()?;
-        let LaunchOptions { summary, parameters, .. } = options;
-        let launch = Launch { config, parameters, obeys_signals: true, ..Launch::default() };
-        Ok(Self(Rc::new(RefCell::new(Draft { launch, summary, executed: false }))))
+        let LaunchOptions { summary, report, parameters, .. } = options;
+        let launch =
+            Launch { config, parameters, summary, report, owns_process: true, ..Launch::default() };
+        Ok(Self(Rc::new(RefCell::new(Draft { launch, executed: false }))))
     }
 
     /// Sets one key of the configuration, over what the command line gave.
@@ -166,8 +167,7 @@ impl Environment {
 
     /// Starts the job, and returns at once.
     pub fn execute_detached(self, name: &str) -> Result<JobHandle, JobError> {
-        let summary = self.0.borrow_mut().summary.take();
-        JobHandle::start(name, self.take_launch()?, summary)
+        JobHandle::start(name, self.take_launch()?)
     }
 
     pub(crate) fn take_launch(&self) -> Result<Launch, JobError> {

@@ -2,71 +2,49 @@
 
 use std::borrow::Borrow;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Serialize;
 use streamgauge_metrics::Snapshot;
 use streamgauge_metrics::accumulators::{
     Accumulator, AccumulatorError, AccumulatorKey, Accumulators,
 };
 
-use super::summary::SummaryFile;
-use crate::JobError;
-use crate::checkpoint::{Event, Location, SavepointRequest};
+use streamgauge_monitor::AfterSavepoint;
+
+use super::result_file::ResultFile;
+use super::summary;
 use crate::runtime::{Execution, Failure, Job, Launch};
-
-/// How far a job has come, in Flink's terms.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "UPPERCASE")]
-#[non_exhaustive]
-pub enum JobState {
-    /// Some functions are still being built.
-    Initializing,
-    /// All of them are at work.
-    Running,
-    /// An operator has failed, and the others are being dropped.
-    Failing,
-    /// It waits to start again from its last checkpoint.
-    Restarting,
-    /// The job was cancelled, and its operators are being dropped.
-    Cancelling,
-    /// Every record that was read has been handled.
-    Finished,
-    /// It was stopped with a checkpoint or a savepoint, from which it can go on.
-    Suspended,
-    /// An operator failed, and the job was not restarted.
-    Failed,
-    /// The job was cancelled, or nobody read its output any more.
-    Canceled,
-}
-
-impl JobState {
-    /// Whether the state is final.
-    pub fn has_ended(self) -> bool {
-        matches!(self, Self::Finished | Self::Suspended | Self::Failed | Self::Canceled)
-    }
-}
+use crate::{JobError, JobState};
 
 /// A job that has been started.
 #[must_use = "dropping the handle cancels the job"]
 pub struct JobHandle {
     execution: Execution,
-    summary: Option<SummaryFile>,
+    summary: Option<ResultFile>,
+    report: Option<ResultFile>,
 }
 
 impl JobHandle {
-    pub(super) fn start(
-        name: &str,
-        launch: Launch,
-        summary: Option<PathBuf>,
-    ) -> Result<Self, JobError> {
-        let summary = summary.map(SummaryFile::create).transpose()?;
+    pub(super) fn start(name: &str, launch: Launch) -> Result<Self, JobError> {
+        let [summary, report] =
+            [("--summary", &launch.summary), ("--report", &launch.report)].map(|(flag, path)| {
+                path.clone().map(|path| ResultFile::create(flag, path)).transpose()
+            });
+        let (summary, report) = (summary?, report?);
         match Execution::start(name, launch) {
-            Ok(execution) => Ok(Self { execution, summary }),
+            Ok(execution) => Ok(Self { execution, summary, report }),
             Err(error) => {
-                summary.inspect(|summary| summary.write_failure(name, Duration::ZERO, &error));
+                summary.inspect(|file| {
+                    file.write_after_failure(&summary::of_failure(name, Duration::ZERO, &error))
+                });
+                report.inspect(|file| {
+                    file.write_after_failure(&streamgauge_monitor::report_of_refusal(
+                        name,
+                        &error.to_string(),
+                    ))
+                });
                 Err(error)
             }
         }
@@ -96,6 +74,11 @@ impl JobHandle {
         self.execution.reporter_address(name)
     }
 
+    /// Where the web UI and the REST API are served, if they are.
+    pub fn web_address(&self) -> Option<SocketAddr> {
+        self.execution.monitor.address()
+    }
+
     /// Has the sources read no more. What they have read is handled. With checkpoints, the job then
     /// takes a last one and is [suspended](JobState::Suspended). Without, its input ends there, and
     /// open windows fire as [`partial`](crate::Windowed::partial).
@@ -106,20 +89,21 @@ impl JobHandle {
     /// Saves the job's state in a new folder within `folder`, and returns the path of that. It stays
     /// until you remove it. The setting `execution.state-recovery.path` starts a job from it.
     pub fn savepoint(&self, folder: impl AsRef<Path>) -> crate::Result<String> {
-        self.request_savepoint(folder.as_ref(), false)
+        self.request_savepoint(folder.as_ref(), AfterSavepoint::Continue)
     }
 
     /// The same, after which the job does nothing more and is [suspended](JobState::Suspended).
     pub fn stop_with_savepoint(&self, folder: impl AsRef<Path>) -> crate::Result<String> {
-        self.request_savepoint(folder.as_ref(), true)
+        self.request_savepoint(folder.as_ref(), AfterSavepoint::Suspend)
     }
 
-    fn request_savepoint(&self, folder: &Path, stops_job: bool) -> crate::Result<String> {
-        let (job, (reply, outcome)) = (&self.execution.job, std::sync::mpsc::channel());
-        let folder =
-            Location::parse(folder.to_str().ok_or("the folder's name is not UTF-8")?, &job.config)?;
-        job.liaison.send(Event::Savepoint(SavepointRequest { folder, stops_job, reply }));
-        outcome.recv().map_err(|_| "the job ended or failed before the savepoint was taken")?
+    fn request_savepoint(&self, folder: &Path, after: AfterSavepoint) -> crate::Result<String> {
+        let job = &self.execution.job;
+        job.liaison.savepoint(
+            folder.to_str().ok_or("the folder's name is not UTF-8")?,
+            &job.config,
+            after,
+        )
     }
 
     /// Whether the job has been asked to stop, by [`stop`](Self::stop) or by a signal.
@@ -142,16 +126,21 @@ impl JobHandle {
         self.execution.wait();
         let job = Arc::clone(&self.execution.job);
         let accumulators = job.registry.accumulators().merged();
-        if let Some(Failure { operator, subtask, cause }) = job.take_failure() {
+        let report = self.report.map(|file| (file, self.execution.monitor.report()));
+        if let Some(Failure { operator, subtask, cause, .. }) = job.take_failure() {
             let error = JobError::Failed { operator, subtask, cause, accumulators };
-            self.summary.inspect(|summary| summary.write_failure(&job.name, job.runtime(), &error));
+            self.summary.inspect(|file| {
+                file.write_after_failure(&summary::of_failure(&job.name, job.runtime(), &error))
+            });
+            report.inspect(|(file, report)| file.write_after_failure(report));
             return Err(error);
         }
         for error in accumulators.errors() {
             tracing::error!("{error}");
         }
         let result = JobResult { job, accumulators };
-        self.summary.map_or(Ok(()), |summary| summary.write_result(&result))?;
+        self.summary.map_or(Ok(()), |file| file.write(&summary::of_result(&result)))?;
+        report.map_or(Ok(()), |(file, report)| file.write(&report))?;
         Ok(result)
     }
 }

@@ -11,6 +11,7 @@ mod join;
 mod keyed;
 mod options;
 mod parameters;
+mod result_file;
 mod stream;
 mod summary;
 mod watermarks;
@@ -30,7 +31,7 @@ pub use environment::Environment;
 pub use functions::{
     KeyedMapFunction, KeyedProcessFunction, MapFunction, OnError, OutputTag, ProcessFunction,
 };
-pub use job::{JobHandle, JobResult, JobState};
+pub use job::{JobHandle, JobResult};
 pub use join::{IntervalJoin, JoinFunction};
 pub use keyed::KeyedStream;
 pub use options::LaunchOptions;

@@ -16,6 +16,7 @@ Options:
       --config FILE     Flink's flink-conf.yaml or config.yaml
   -D KEY=VALUE          one setting, over those of the file
       --summary FILE    write the job's state and accumulators there, as JSON
+      --report FILE     write its web pages there when it ends, as one HTML file
       --fresh           start over, and not from the last checkpoint
       --params FILE     job parameters, from a .properties file
       --NAME VALUE      one job parameter, over those of the file";
@@ -32,6 +33,8 @@ pub struct LaunchOptions {
     pub definitions: Vec<String>,
     /// `--summary`.
     pub summary: Option<PathBuf>,
+    /// `--report`.
+    pub report: Option<PathBuf>,
     /// `--fresh`.
     pub fresh: bool,
     /// `--params`, and every other flag.
@@ -55,6 +58,7 @@ impl LaunchOptions {
                 "config" => options.config = Some(given?.into()),
                 "D" => options.definitions.push(given?),
                 "summary" => options.summary = Some(given?.into()),
+                "report" => options.report = Some(given?.into()),
                 "fresh" => {
                     let wrong = |_| ConfigError::new(&flag, "it takes no value");
                     options.fresh = value.map_or(Ok(true), |value| value.parse().map_err(wrong))?;

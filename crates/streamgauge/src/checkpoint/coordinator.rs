@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use serde_bytes::ByteBuf;
+use streamgauge_monitor::AfterSavepoint;
+use streamgauge_monitor::status::{Completed, Outcome, Part};
 
 use super::archive::Place;
 use super::format::Metadata;
 use super::keeper::Report;
 use super::liaison::Commit;
-use super::metrics::Completed;
 use super::pending::{From, Pending};
 use super::restore::plan_hash;
 use super::upload::Uploads;
@@ -18,8 +19,8 @@ use super::writer::Writer;
 use super::{Event, History, SavepointRequest};
 use crate::chain::Barrier;
 use crate::plan::Graph;
-use crate::runtime::{Failure, Job};
-use crate::{Error, Result, Timestamp};
+use crate::runtime::{Failure, Job, now_ms};
+use crate::{Error, Result};
 
 /// It lasts for one attempt at running the job.
 pub(crate) struct Coordinator<'a> {
@@ -28,6 +29,8 @@ pub(crate) struct Coordinator<'a> {
     history: &'a mut History,
     pending: Option<Pending>,
     savepoints: VecDeque<SavepointRequest>,
+    /// One that is to be of the job once it has finished.
+    last_savepoint: Option<SavepointRequest>,
     next_due: Option<Instant>,
     failed_in_a_row: u32,
     /// The last reports of the subtasks that have ended, which stand for them from then on.
@@ -48,6 +51,7 @@ impl<'a> Coordinator<'a> {
             history,
             pending: None,
             savepoints: VecDeque::new(),
+            last_savepoint: None,
             next_due: schedule.map(|schedule| Instant::now() + schedule.interval),
             failed_in_a_row: 0,
             ended: HashMap::new(),
@@ -97,7 +101,13 @@ impl<'a> Coordinator<'a> {
             if self.job.is_suspending() && !self.history.has_ended {
                 self.trigger(true, None);
             } else if let Some(request) = self.savepoints.pop_front() {
-                self.trigger(request.stops_job, Some(request));
+                match (self.admit(&request), request.after) {
+                    (Err(error), _) => drop(request.reply.send(Err(error))),
+                    (Ok(()), AfterSavepoint::Finish) => self.last_savepoint = Some(request),
+                    (Ok(()), after) => {
+                        self.trigger(after == AfterSavepoint::Suspend, Some(request))
+                    }
+                }
             } else if self.next_due.is_some_and(|due| due <= Instant::now()) {
                 self.trigger(false, None);
             } else {
@@ -109,8 +119,9 @@ impl<'a> Coordinator<'a> {
 
     /// Once every subtask has ended, commits what they wrote last.
     pub(crate) fn finish(&mut self) {
-        if self.history.archive.is_some() && !self.history.has_ended {
-            self.trigger(true, None);
+        let savepoint = self.last_savepoint.take();
+        if savepoint.is_some() || (self.history.archive.is_some() && !self.history.has_ended) {
+            self.trigger(true, savepoint);
         } else {
             let last = self.ended.drain().flat_map(|(from, report)| {
                 report.transactions.into_iter().map(move |bytes| (from.0, bytes))
@@ -136,7 +147,7 @@ impl<'a> Coordinator<'a> {
                 Err(error) => return drop(request.reply.send(Err(error))),
             }
         }
-        job.stats.0.lock().triggered += 1;
+        job.stats.note_trigger(barrier, self.graph);
         self.pending = Some(Pending::new(barrier, Writer::new(places), savepoint));
         job.liaison.request(barrier);
         job.wake_subtasks();
@@ -146,24 +157,31 @@ impl<'a> Coordinator<'a> {
         self.proceed(outcome);
     }
 
-    /// The folder is tried first, so that a job is not stopped for a savepoint that has no place.
     fn place_for(&self, request: &SavepointRequest, id: u64) -> Result<Place> {
-        let place =
-            Place::at(&request.folder.join(&format!("savepoint-{}-{id}", &self.job.id[..12])))?;
+        Place::at(&request.folder.join(&format!("savepoint-{}-{id}", &self.job.id[..12])))
+    }
+
+    /// The folder is tried first, so that a job is not stopped for a savepoint that has no place.
+    fn admit(&self, request: &SavepointRequest) -> Result<()> {
+        // No checkpoint has this id.
+        let place = self.place_for(request, 0)?;
         place.storage.put(&place.path_of("probe"), Vec::new())?;
         place.remove()?;
-        if self.job.is_stopping() || (request.stops_job && !self.job.suspend()) {
-            return Err("the job is being stopped".into());
-        }
-        Ok(place)
+        let is_in_time = match request.after {
+            AfterSavepoint::Continue => !self.job.is_stopping(),
+            after => self.job.stop_once(after == AfterSavepoint::Suspend),
+        };
+        is_in_time.then_some(()).ok_or_else(|| "the job is being stopped".into())
     }
 
     fn count(&mut self, report: &Report) -> Result<()> {
         let Some(pending) = &mut self.pending else { return Ok(()) };
         let name = &self.graph.operators[report.from.0].name;
-        pending
-            .add(report, &mut self.uploads)
-            .map_err(|error| error.context(format!("operator {name:?}")))
+        let added = pending.add(report, &mut self.uploads);
+        let bytes = added.map_err(|error| error.context(format!("operator {name:?}")))?;
+        let after_ms = pending.began.elapsed().as_millis() as u64;
+        self.job.stats.note_part(report.from, Part { after_ms, bytes });
+        Ok(())
     }
 
     /// A subtask that has ended counts as that, unless it has sent the barrier first.
@@ -223,20 +241,18 @@ impl<'a> Coordinator<'a> {
         self.commit();
 
         let (path, committed) = (place.location.to_string(), pending.began.elapsed());
-        let mut figures = job.stats.0.lock();
-        figures.completed += 1;
-        figures.state_sizes = metadata.sizes().filter(|(_, size)| *size > 0).collect();
-        figures.last = Some(Completed {
-            id: metadata.id,
+        let [gathered, published, committed] =
+            [gathered, published, committed].map(|time| time.as_millis() as u64);
+        job.stats.note_outcome(Outcome::Completed(Completed {
             path: path.clone(),
-            at: Timestamp::now(),
             written: pending.writer.written,
             full_size: pending.writer.written
                 + metadata.extents().map(|extent| extent.length).sum::<u64>()
                 - pending.writer.data,
-            phases: [gathered, published - gathered, committed - published],
-        });
-        drop(figures);
+            snapshot_ms: gathered,
+            publish_ms: published - gathered,
+            commit_ms: committed - published,
+        }));
         self.history.published(place, &metadata, &job.settings.recovery);
         Ok(path)
     }
@@ -253,9 +269,9 @@ impl<'a> Coordinator<'a> {
         for (operator, transaction) in prepared {
             let committed = Error::catch(|| (self.committer(operator).call)(&transaction));
             if let Err(error) = committed {
-                let (operator, cause) =
-                    (self.graph.operators[operator].name.clone(), error.context("cannot commit"));
-                return self.job.fail(Failure { operator, subtask: 0, cause });
+                let (index, cause) = (Some(operator), error.context("cannot commit"));
+                let operator = self.graph.operators[operator].name.clone();
+                return self.job.fail(Failure { operator, index, subtask: 0, cause });
             }
         }
     }
@@ -263,7 +279,7 @@ impl<'a> Coordinator<'a> {
     fn fail(&mut self, pending: Pending, cause: Error) {
         let (barrier, schedule) =
             (pending.barrier, self.job.settings.recovery.checkpoints.as_ref());
-        self.give_up(pending);
+        self.give_up(pending, cause.to_string());
         self.failed_in_a_row = self.failed_in_a_row.saturating_add((!barrier.is_savepoint).into());
         if barrier.is_last
             || cause.is_refusal()
@@ -275,10 +291,10 @@ impl<'a> Coordinator<'a> {
         }
     }
 
-    fn give_up(&mut self, pending: Pending) {
+    fn give_up(&mut self, pending: Pending, reason: String) {
         self.job.liaison.abandon(pending.barrier.id);
         self.job.wake_subtasks();
-        self.job.stats.0.lock().failed += 1;
+        self.job.stats.note_outcome(Outcome::Failed { at_ms: now_ms(), reason });
         pending.writer.discard();
     }
 }
@@ -286,7 +302,7 @@ impl<'a> Coordinator<'a> {
 impl Drop for Coordinator<'_> {
     fn drop(&mut self) {
         if let Some(pending) = self.pending.take() {
-            self.give_up(pending);
+            self.give_up(pending, "the job failed or was cancelled meanwhile".into());
         }
     }
 }

@@ -128,17 +128,6 @@ impl Metadata {
         subtasks.flat_map(|subtask| &subtask.keyed).flat_map(SavedKeyed::extents)
     }
 
-    /// The bytes of each subtask of each operator.
-    pub(super) fn sizes(&self) -> impl Iterator<Item = ((usize, usize), u64)> {
-        self.operators.iter().enumerate().flat_map(|(index, operator)| {
-            operator
-                .subtasks
-                .iter()
-                .enumerate()
-                .map(move |(subtask, saved)| ((index, subtask), saved.size()))
-        })
-    }
-
     pub(super) fn has_ended(&self) -> bool {
         self.operators.iter().all(SavedOperator::has_ended)
     }

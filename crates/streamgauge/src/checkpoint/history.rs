@@ -8,7 +8,7 @@ use super::restore::gap;
 use super::{Recovery, Restored};
 use crate::plan::Graph;
 use crate::runtime::Job;
-use crate::{Error, Result, Timestamp};
+use crate::{Error, Result};
 
 pub(crate) struct History {
     pub(super) archive: Option<Archive>,
@@ -94,7 +94,7 @@ impl History {
             false => tracing::info!("resuming from {location}"),
         }
         *job.liaison.restored.lock() = Some(Arc::new(restored));
-        job.stats.0.lock().restored_at = Some(Timestamp::now());
+        job.stats.note_restore(id, location, is_named);
         Ok(())
     }
 

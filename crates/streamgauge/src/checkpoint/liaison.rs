@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Release};
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use parking_lot::Mutex;
+use streamgauge_metrics::Config;
+use streamgauge_monitor::AfterSavepoint;
 
 use super::Restored;
 use super::keeper::Report;
@@ -28,10 +30,10 @@ pub(crate) enum Event {
 }
 
 pub(crate) struct SavepointRequest {
-    pub(crate) folder: Location,
-    pub(crate) stops_job: bool,
+    pub(super) folder: Location,
+    pub(super) after: AfterSavepoint,
     /// Takes the savepoint's path.
-    pub(crate) reply: Sender<Result<String>>,
+    pub(super) reply: Sender<Result<String>>,
 }
 
 /// Commits one transaction of a sink, given its bytes.
@@ -76,6 +78,18 @@ impl Liaison {
     /// Nobody listens once the job has ended.
     pub(crate) fn send(&self, event: Event) {
         let _ = self.events.send(event);
+    }
+
+    /// Waits for a savepoint within `folder`, and returns its path.
+    pub(crate) fn savepoint(
+        &self,
+        folder: &str,
+        config: &Config,
+        after: AfterSavepoint,
+    ) -> Result<String> {
+        let (folder, (reply, outcome)) = (Location::parse(folder, config)?, channel());
+        self.send(Event::Savepoint(SavepointRequest { folder, after, reply }));
+        outcome.recv().map_err(|_| "the job ended or failed before the savepoint was taken")?
     }
 
     pub(super) fn request(&self, barrier: Barrier) {

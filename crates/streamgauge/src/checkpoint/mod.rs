@@ -30,4 +30,4 @@ pub(crate) use metrics::Stats;
 pub(crate) use restart::Restarts;
 pub(crate) use restore::Restored;
 pub(crate) use settings::{DIR, FRESH, INTERVAL, KEYS, Recovery, spelling};
-pub(crate) use storage::{Location, Storage};
+pub(crate) use storage::Storage;

@@ -53,7 +53,8 @@ impl Pending {
         self.reported.contains_key(&from)
     }
 
-    pub(super) fn add(&mut self, report: &Report, uploads: &mut Uploads) -> Result<()> {
+    /// Returns the bytes of its state.
+    pub(super) fn add(&mut self, report: &Report, uploads: &mut Uploads) -> Result<u64> {
         let mut state = report.state.as_ref().map_err(ToString::to_string)?.clone();
         for (name, encode) in &report.accumulators {
             let bytes = encode()
@@ -74,8 +75,9 @@ impl Pending {
             }
         }
         self.has_read |= report.has_read;
+        let bytes = state.size();
         self.reported.insert(report.from, state);
-        Ok(())
+        Ok(bytes)
     }
 
     /// An operator and subtask that has yet to report.

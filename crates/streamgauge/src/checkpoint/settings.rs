@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use streamgauge_metrics::config::parse_duration;
 use streamgauge_metrics::{Config, ConfigError};
+use streamgauge_monitor::plan;
 
 use super::restart::Strategy;
 use super::storage::Location;
@@ -64,6 +65,26 @@ pub(super) fn bounded(config: &Config, key: &str) -> Result<Option<Duration>, Co
 }
 
 impl Recovery {
+    pub(crate) fn shown_schedule(&self) -> Option<plan::Schedule> {
+        self.checkpoints.as_ref().map(|schedule| plan::Schedule {
+            folder: schedule.folder.to_string(),
+            interval: schedule.interval,
+            timeout: self.timeout,
+            min_pause: schedule.min_pause,
+            retained: schedule.retained,
+            tolerated: schedule.tolerated,
+        })
+    }
+
+    pub(crate) fn strategy_name(&self) -> &'static str {
+        match self.strategy {
+            Strategy::Never => "none",
+            Strategy::FixedDelay { .. } => "fixed-delay",
+            Strategy::FailureRate { .. } => "failure-rate",
+            Strategy::Exponential(_) => "exponential-delay",
+        }
+    }
+
     pub(crate) fn read(config: &Config) -> Result<Self, ConfigError> {
         let location = |key: &str| {
             let text = config.get(key).filter(|text| !text.trim().is_empty());

@@ -9,7 +9,7 @@ use std::any::{Any, TypeId, type_name};
 use std::rc::Rc;
 use std::sync::Arc;
 
-pub(crate) use graph::{Graph, Placed, Reader};
+pub(crate) use graph::{Graph, Placed, Reader, Upstream};
 
 use crate::chain::{AnyLink, Batch, Collector, Fork, Operator, OperatorMetrics, Port, Stage, Turn};
 use crate::runtime::Wire;

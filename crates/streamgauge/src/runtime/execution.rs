@@ -1,11 +1,14 @@
-//! Starts a job's supervisor and reporters, and keeps them until the job has ended.
+//! Starts a job's supervisor, reporters and monitor, and keeps them until the job has ended.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use streamgauge_metrics::reporters::{Reporter, Reporters, Running};
 use streamgauge_metrics::{Config, Sampler};
+use streamgauge_monitor::Monitor;
 
+use super::observed::{self, Observed};
 use super::signals::Subscription;
 use super::supervisor::Supervisor;
 use super::worker::Deployment;
@@ -23,12 +26,16 @@ pub(crate) struct Launch {
     pub(crate) config: Config,
     pub(crate) parameters: Parameters,
     pub(crate) reporters: Vec<(String, Box<dyn Reporter>)>,
-    pub(crate) obeys_signals: bool,
+    pub(crate) summary: Option<PathBuf>,
+    pub(crate) report: Option<PathBuf>,
+    /// Whether the program is the job, so that the job handles signals and serves its pages.
+    pub(crate) owns_process: bool,
 }
 
 /// A job that has been started. Dropping it cancels the job, unless that has ended.
 pub(crate) struct Execution {
     pub(crate) job: Arc<Job>,
+    pub(crate) monitor: Monitor,
     reporters: Running,
     _sampler: Sampler,
     _signals: Option<Subscription>,
@@ -36,8 +43,9 @@ pub(crate) struct Execution {
 
 impl Execution {
     pub(crate) fn start(name: &str, launch: Launch) -> Result<Self, JobError> {
-        let Launch { plan, config, parameters, reporters: from_code, obeys_signals } = launch;
+        let Launch { plan, config, parameters, reporters: from_code, owns_process, .. } = launch;
         let settings = Settings::read(&config)?;
+        let watching = streamgauge_monitor::Settings::read(&config, owns_process)?;
         let graph = Graph::new(plan, &settings).map_err(JobError::Plan)?;
         let reporters = Reporters::plan(&config, from_code);
         let mut history = History::open(&settings.recovery).map_err(JobError::Recovery)?;
@@ -54,16 +62,17 @@ impl Execution {
 
         let refused = |error: std::io::Error| JobError::System(error.into());
         let sampler = metrics::register_job(&deployment).map_err(refused)?;
-        let signals =
-            obeys_signals.then(|| Subscription::new(&job)).transpose().map_err(refused)?;
+        let signals = owns_process.then(|| Subscription::new(&job)).transpose().map_err(refused)?;
         let process = job.settings.process_scope();
         let status = job.registry.group(process).built_in().add_group("Status");
         let reporters = reporters.start(&job.registry, &status)?;
+        let observed = Observed { job: Arc::clone(&job), reporters: reporters.roster() };
+        let monitor = Monitor::start(watching, observed::plan(&job, &deployment.graph), observed)?;
 
         let supervisor = Supervisor { deployment, events, history };
         let thread = std::thread::Builder::new().name("supervisor".into());
         thread.spawn(|| supervisor.run()).map_err(refused)?;
-        Ok(Self { job, reporters, _sampler: sampler, _signals: signals })
+        Ok(Self { job, monitor, reporters, _sampler: sampler, _signals: signals })
     }
 
     pub(crate) fn reporter_address(&self, name: &str) -> Option<SocketAddr> {

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use streamgauge_metrics::{Config, Registry, Scope};
 
+use super::journal::Journal;
 use crate::chain::{TaskTimes, Turn};
 use crate::checkpoint::{Event, Liaison, Stats};
 use crate::operators::SourceGauges;
@@ -20,13 +21,15 @@ use crate::{Error, JobState, Parameters};
 
 pub(crate) struct Failure {
     pub(crate) operator: String,
+    /// Its index in the graph, if the fault was an operator's.
+    pub(crate) index: Option<usize>,
     pub(crate) subtask: usize,
     pub(crate) cause: Error,
 }
 
 impl Failure {
     pub(crate) fn of_checkpoints(cause: Error) -> Self {
-        Self { operator: "Checkpoints".into(), subtask: 0, cause }
+        Self { operator: "Checkpoints".into(), index: None, subtask: 0, cause }
     }
 }
 
@@ -40,6 +43,7 @@ pub(crate) struct Job {
     pub(crate) clocks: Clocks,
     pub(crate) liaison: Liaison,
     pub(crate) stats: Stats,
+    pub(crate) journal: Journal,
     pub(crate) keyed_operators: usize,
     /// By the source's index among the operators, and its subtask.
     source_gauges: Mutex<HashMap<(usize, usize), Arc<SourceGauges>>>,
@@ -80,10 +84,6 @@ impl Progress {
             failure: None,
         }
     }
-
-    fn enter(&mut self, state: JobState) {
-        (self.state, self.since) = (state, Instant::now());
-    }
 }
 
 impl Job {
@@ -105,6 +105,7 @@ impl Job {
             clocks,
             liaison,
             stats: Stats::default(),
+            journal: Journal::new(graph),
             keyed_operators: graph.keyed_operators(),
             source_gauges: Mutex::default(),
             stopping: Arc::default(),
@@ -115,6 +116,12 @@ impl Job {
             progress: Mutex::new(Progress::new(graph)),
             changed: Condvar::new(),
         }
+    }
+
+    fn enter(&self, progress: &mut Progress, state: JobState) {
+        (progress.state, progress.since) = (state, Instant::now());
+        progress.failure.iter().for_each(|failure| self.journal.note_failure(failure));
+        self.journal.enter(state);
     }
 
     /// For the subtask whose time goes to `times`.
@@ -151,11 +158,12 @@ impl Job {
         self.liaison.send(Event::Changed);
     }
 
-    /// Stops the job for a last checkpoint, unless it is being stopped already.
-    pub(crate) fn suspend(&self) -> bool {
+    /// Stops the job for a last checkpoint or else as if its input had ended, unless it is being
+    /// stopped already.
+    pub(crate) fn stop_once(&self, suspends: bool) -> bool {
         let is_in_time = !self.is_stopping();
         if is_in_time {
-            self.suspends.store(true, SeqCst);
+            self.suspends.store(suspends, SeqCst);
             self.stop();
         }
         is_in_time
@@ -228,12 +236,12 @@ impl Job {
             progress.outcome = outcome;
         }
         if !progress.state.has_ended() && !self.cancelled.swap(true, SeqCst) {
+            progress.failure = progress.failure.take().or(failure);
             match outcome {
-                JobState::Canceled => progress.enter(JobState::Cancelling),
-                JobState::Finished => progress.enter(JobState::Failing),
+                JobState::Canceled => self.enter(&mut progress, JobState::Cancelling),
+                JobState::Finished => self.enter(&mut progress, JobState::Failing),
                 _ => {}
             }
-            progress.failure = progress.failure.take().or(failure);
             progress.threads.iter().for_each(Thread::unpark);
         }
         self.liaison.send(Event::Changed);
@@ -255,7 +263,7 @@ impl Job {
         let mut progress = self.progress.lock();
         progress.unopened_subtasks -= 1;
         if progress.unopened_subtasks == 0 && progress.state == JobState::Initializing {
-            progress.enter(JobState::Running);
+            self.enter(&mut progress, JobState::Running);
             self.liaison.send(Event::Changed);
         }
     }
@@ -286,8 +294,8 @@ impl Job {
 
     pub(super) fn await_restart(&self, delay: Duration) {
         let mut progress = self.progress.lock();
-        progress.enter(JobState::Restarting);
-        if let Some(Failure { operator, subtask, cause }) = &progress.failure {
+        self.enter(&mut progress, JobState::Restarting);
+        if let Some(Failure { operator, subtask, cause, .. }) = &progress.failure {
             tracing::warn!(
                 "operator {operator:?} failed in subtask {subtask}: {cause}; restarting in {delay:.1?}"
             );
@@ -304,18 +312,18 @@ impl Job {
             return false;
         }
         *progress = Progress::new(graph);
+        self.journal.begin_attempt(graph, self.journal.restarts() + 1);
         self.cancelled.store(false, SeqCst);
         drop(progress);
         self.source_gauges.lock().clear();
         self.registry.retire_tasks();
-        self.stats.0.lock().restarts += 1;
         true
     }
 
     pub(super) fn end(&self) {
         let mut progress = self.progress.lock();
         let state = if progress.failure.is_some() { JobState::Failed } else { progress.outcome };
-        progress.enter(state);
+        self.enter(&mut progress, state);
         self.changed.notify_all();
     }
 

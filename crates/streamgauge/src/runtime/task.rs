@@ -9,12 +9,13 @@ use std::time::Duration;
 
 use streamgauge_metrics::Clock;
 use streamgauge_metrics::accumulators::LocalAccumulators;
+use streamgauge_monitor::status::Life;
 use timely::scheduling::{Activator, SyncActivator};
 
-use super::Failure;
 use super::assemble::Assembly;
 use super::metrics::TaskMetrics;
 use super::worker::Deployment;
+use super::{Failure, now_ms};
 use crate::chain::{Flow, Run, TaskTimes, Turn};
 use crate::{Error, Result};
 
@@ -45,6 +46,10 @@ impl Subtask {
         let bell = Arc::new(bell);
         deployment.job.add_subtask(Arc::clone(&bell).into());
         Self { deployment: Arc::clone(deployment), task, index, turn, metrics, bell }
+    }
+
+    fn note(&self, note: impl FnOnce(&mut Life)) {
+        self.deployment.job.journal.note_subtask(self.task, self.index, note);
     }
 
     pub(super) fn waker(&self) -> Waker {
@@ -116,6 +121,9 @@ impl Task {
         let flow = flow.filter(|&flow| flow != Flow::Drained || !turn.input_ended());
         if flow.is_none() {
             self.finish();
+            if !self.subtask.deployment.job.is_cancelled() {
+                self.subtask.note(|life| life.finished_ms = Some(now_ms()));
+            }
         }
         let wake_at = turn.end(flow);
         if flow == Some(Flow::Yielded) {
@@ -133,6 +141,7 @@ impl Task {
             let began = subtask.turn.now();
             *head = Some(assembly.open(subtask, accumulators)?);
             subtask.metrics.opened_in(Duration::from_nanos(subtask.turn.now() - began));
+            subtask.note(|life| life.opened_ms = Some(now_ms()));
             subtask.deployment.job.subtask_opened();
         }
         let head = head.as_mut().expect("a subtask that has ended gets no more turns");
@@ -171,8 +180,17 @@ impl Task {
         };
         let Subtask { deployment, task, index, turn, .. } = &self.subtask;
         let graph = &deployment.graph;
-        let operator = graph.operators[graph.tasks[*task].operators[turn.operator()]].name.clone();
-        deployment.job.fail(Failure { operator, subtask: *index, cause });
+        let operator = graph.tasks[*task].operators[turn.operator()];
+        if !deployment.job.is_cancelled() {
+            self.subtask.note(|life| life.failed = true);
+        }
+        let name = graph.operators[operator].name.clone();
+        deployment.job.fail(Failure {
+            operator: name,
+            index: Some(operator),
+            subtask: *index,
+            cause,
+        });
         None
     }
 }

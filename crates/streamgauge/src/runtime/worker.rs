@@ -52,7 +52,7 @@ pub(super) fn run(worker: &mut Worker, deployment: &Arc<Deployment>) {
             Ok(())
         });
         if let Err(cause) = outcome {
-            job.fail(Failure { operator: "worker".into(), subtask, cause });
+            job.fail(Failure { operator: "worker".into(), index: None, subtask, cause });
         }
     };
     guarded(&|worker| {

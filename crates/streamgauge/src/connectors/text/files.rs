@@ -98,7 +98,7 @@ impl<F: Format> Source for FileSource<F> {
 
 impl<F: Format> Shared<F> {
     fn work(&self, ctx: &RuntimeContext) -> Result<Arc<Work>> {
-        let (mut known, attempt) = (self.work.lock(), ctx.job.stats.0.lock().restarts);
+        let (mut known, attempt) = (self.work.lock(), ctx.job.journal.restarts());
         if let Some((_, work)) = known.as_ref().filter(|(made_in, _)| *made_in == attempt) {
             return Ok(Arc::clone(work));
         }

@@ -32,8 +32,8 @@ pub struct TextReader<D> {
     chunk: Option<(Chunk, usize)>,
     read_at: Instant,
     pending: Arc<PendingBytes>,
-    /// The job, the operator and the subtask.
-    place: (Arc<Job>, String, usize),
+    /// The job, the operator's name and index, and the subtask.
+    place: (Arc<Job>, String, usize, usize),
     errors: ErrorPolicy,
     bytes: Counter,
     malformed: Counter,
@@ -70,7 +70,7 @@ impl<D: Decoder> TextReader<D> {
             chunk: None,
             read_at: Instant::now(),
             pending,
-            place: (Arc::clone(&ctx.job), ctx.operator_name.clone(), ctx.subtask),
+            place: (Arc::clone(&ctx.job), ctx.operator_name.clone(), ctx.operator, ctx.subtask),
             errors: ErrorPolicy::of(ctx),
             bytes: counter_with_rate(&ctx.built_in(), "numBytesIn"),
             malformed: ctx.built_in().counter("numRecordsInErrors"),
@@ -83,8 +83,13 @@ impl<D: Decoder> TextReader<D> {
         if !matches!(kind, Some(ErrorKind::ConnectionReset | ErrorKind::ConnectionAborted)) {
             return Err(cause);
         }
-        let (job, operator, subtask) = &self.place;
-        job.stop_for(Failure { operator: operator.clone(), subtask: *subtask, cause });
+        let (job, operator, index, subtask) = &self.place;
+        job.stop_for(Failure {
+            operator: operator.clone(),
+            index: Some(*index),
+            subtask: *subtask,
+            cause,
+        });
         Ok(Poll::Ready(None))
     }
 

@@ -48,6 +48,9 @@ pub(crate) fn register_job(deployment: &Deployment) -> std::io::Result<Sampler> 
         since.as_millis() as u64
             * u64::from(matches!(state, JobState::Failing | JobState::Restarting))
     });
+    for name in ["numRestarts", "fullRestarts"] {
+        gauge(&of_job, name, job, |job| job.journal.restarts());
+    }
     job.stats.register(&of_job);
     registry.export_accumulators(job_scope);
     registry.export_health(&process.add_group("Status").add_group("Metrics"));
@@ -62,16 +65,24 @@ pub(crate) fn register_job(deployment: &Deployment) -> std::io::Result<Sampler> 
 }
 
 /// The job owns its registry, so a gauge in it must not own the job.
+fn gauge(
+    group: &MetricGroup,
+    name: &str,
+    job: &Arc<Job>,
+    read: impl Fn(&Job) -> u64 + Send + Sync + 'static,
+) {
+    let job: Weak<Job> = Arc::downgrade(job);
+    group.probe(name, Arc::new(move |_| Value::gauge(job.upgrade().as_deref().map(&read))));
+}
+
 fn by_state(
     group: &MetricGroup,
     name: &str,
     job: &Arc<Job>,
     read: impl Fn(JobState, Duration) -> u64 + Send + Sync + 'static,
 ) {
-    let job: Weak<Job> = Arc::downgrade(job);
-    let probe = move |_| {
-        let (state, since) = job.upgrade()?.state();
-        Value::gauge(read(state, since))
-    };
-    group.probe(name, Arc::new(probe));
+    gauge(group, name, job, move |job| {
+        let (state, since) = job.state();
+        read(state, since)
+    });
 }

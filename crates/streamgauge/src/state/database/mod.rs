@@ -54,6 +54,10 @@ fn parse_bytes(text: &str) -> Option<usize> {
 impl Backend {
     pub(crate) const KEYS: [&str; 4] = [TYPE[0], TYPE[1], LOCAL_FOLDER, MEMORY];
 
+    pub(crate) fn name(&self) -> &'static str {
+        if self.rocksdb.is_some() { "rocksdb" } else { "hashmap" }
+    }
+
     pub(crate) fn reads(key: &str) -> bool {
         key.strip_prefix(METRICS).is_some_and(rocks::has_metric)
     }

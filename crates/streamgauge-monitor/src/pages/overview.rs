@@ -1,0 +1,118 @@
+//! The first page: how the job is doing, at a glance.
+
+use std::ops::Add;
+
+use maud::{Markup, html};
+
+use super::chart::Chart;
+use super::widgets::{card, noted_card, number, table, tile, time_shares};
+use super::{Page, graph, latency, operator};
+use crate::format::{Unit, date, period, whole};
+use crate::frame::Owner;
+use crate::history::{Figure, RECORD_LATENCIES, combine};
+use crate::plan::Role;
+
+/// What enters the job, and what leaves it.
+const ENDS: [(&str, Role, &str, &str); 2] = [
+    ("Records in", Role::Source, "numRecordsIn", "read"),
+    ("Records out", Role::Sink, "numRecordsOut", "written"),
+];
+
+pub(super) fn draw(page: &Page<'_>) -> Markup {
+    html! {
+        (tiles(page))
+        (noted_card("Job graph", "the busiest subtask of each, over 5 s", graph::draw(page)))
+        div.charts { @for chart in charts(page) { (chart.draw()) } }
+        (card("Operators", operators(page)))
+    }
+}
+
+fn tiles(page: &Page<'_>) -> Markup {
+    let (status, now) = (page.status, page.frame.snapshot.taken_at_ms);
+    let ago = |at: u64| period(now.saturating_sub(at)) + " ago";
+    let latency = latency::of_all_sinks(page, RECORD_LATENCIES[0]);
+    let quantile = |q| Unit::Millis.show(latency.as_ref().and_then(|latency| latency.quantile(q)));
+    let (checkpoint, size) = match status.checkpoints.last_completed() {
+        Some((one, completed)) => (
+            ago(one.triggered_ms + one.duration_ms(now)),
+            Unit::Bytes.show(completed.full_size as f64),
+        ),
+        None if page.plan.checkpoints.is_some() => ("None yet".into(), String::new()),
+        None => ("Off".into(), String::new()),
+    };
+    let uptime = period(status.ended_ms().unwrap_or(now).saturating_sub(status.started_ms));
+    html! {
+        dl.tiles {
+            (tile(if status.state.has_ended() { "Ran for" } else { "Uptime" }, &uptime, &format!("since {}", date(status.started_ms as i64))))
+            @for (name, role, id, verb) in ENDS {
+                @let owners = page.plan.with_role(role).map(Owner::Operator);
+                @let rate = owners.clone().filter_map(|owner| page.recent().mean_rate(owner, id)).reduce(f64::add);
+                @let total = owners.filter_map(|owner| page.frame.metric(owner, id).sum()).reduce(f64::add);
+                (tile(name, &Unit::PerSecond.show(rate), &format!("{} {verb}", whole(total))))
+            }
+            (tile("Latency, p99", &quantile(0.99), &format!("median {}", quantile(0.5))))
+            (tile("Restarts", &whole(status.restarts as f64), &status.failures.last().map_or("no failures".into(), |last| format!("failed {}", ago(last.at_ms)))))
+            (tile("Last checkpoint", &checkpoint, &size))
+        }
+    }
+}
+
+fn charts<'a>(page: &Page<'a>) -> [Chart<'a>; 6] {
+    let (span, plan) = (page.span(), page.plan);
+    let chart = |title: &str, unit| Chart::new(title, unit, span.times());
+    let throughput = ENDS.map(|(name, role, id, _)| {
+        (
+            name.into(),
+            combine(
+                plan.with_role(role).flat_map(|end| span.rates(Owner::Operator(end), id)),
+                f64::add,
+            ),
+        )
+    });
+    let worst = |owner, id| span.combined(owner, id, Figure::Value, f64::max);
+    let busy = (0..plan.operators.len())
+        .map(|index| (plan.label(index), worst(Owner::Operator(index), "busyTimeMsPerSecond")));
+    let held = plan.tasks.iter().enumerate().map(|(index, task)| {
+        (plan.label(task.operators[0]), worst(Owner::Task(index), "backPressuredTimeMsPerSecond"))
+    });
+    [
+        chart("Throughput", Unit::PerSecond).lines(throughput),
+        latency::quantile_chart(page, "Record latency", None),
+        chart("Busy", Unit::PerMille).lines(busy),
+        chart("Backpressured", Unit::PerMille).lines(held),
+        chart("CPU", Unit::Ratio)
+            .line("Of all cores", worst(Owner::Process, "Status.Process.CPU.Load")),
+        chart("Memory", Unit::Bytes)
+            .line("Resident", worst(Owner::Process, "Status.Process.Memory.RSS")),
+    ]
+}
+
+fn operators(page: &Page<'_>) -> Markup {
+    let headings = [
+        "Operator",
+        "#Subtasks",
+        "#In",
+        "#Out",
+        "#In, now",
+        "#Out, now",
+        "#Skew",
+        "#Busy",
+        "#Backpressured",
+        "",
+    ];
+    let rows = html! {
+        @for index in 0..page.plan.operators.len() {
+            @let (owner, counters) = (Owner::Operator(index), ["numRecordsIn", "numRecordsOut"]);
+            @let metric = |id| page.frame.metric(owner, id);
+            tr {
+                th scope="row" { (page.operator_link(index)) }
+                (number(page.plan.task_of(index).parallelism.to_string()))
+                @for id in counters { (number(whole(metric(id).sum()))) }
+                @for id in counters { (number(Unit::PerSecond.show(page.recent().mean_rate(owner, id)))) }
+                (number(Unit::Ratio.show(operator::skew_of(page, index))))
+                (time_shares(metric("busyTimeMsPerSecond").max(), metric("backPressuredTimeMsPerSecond").max()))
+            }
+        }
+    };
+    table(&headings, rows)
+}

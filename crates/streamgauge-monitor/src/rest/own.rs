@@ -1,0 +1,83 @@
+//! The calls that Flink does not have, below `/streamgauge/v1`. `openapi.json` describes them.
+
+use hyper::StatusCode;
+use serde_json::{Value, json};
+use streamgauge_metrics::config::parse_duration;
+
+use super::{Answer, Moment, no_such_call};
+use crate::frame::Owner;
+use crate::history::Figure;
+use crate::http::{Refusal, Reply, Request};
+use crate::status::JobState;
+use crate::watch::Watch;
+use crate::{pages, search};
+
+const OPENAPI: &str = include_str!("../../assets/openapi.json");
+
+pub(crate) fn health(watch: &Watch) -> Reply {
+    let state = watch.job.status().state;
+    let status =
+        if state == JobState::Running { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    Reply::json(&json!({"state": state})).with_status(status)
+}
+
+pub(super) fn read(at: &Moment<'_>, request: &Request, call: &[&str]) -> Result<Reply, Refusal> {
+    match call {
+        ["openapi.json"] => Ok(Reply::new("application/json", OPENAPI)),
+        ["report"] => Ok(Reply::download(pages::report(at.watch))),
+        ["operators"] => Ok(Reply::json(&operators(at))),
+        ["metrics"] => Ok(Reply::json(&metrics(at, request))),
+        ["history"] => history(at, request).map(|history| Reply::json(&history)),
+        _ => Err(no_such_call(request)),
+    }
+}
+
+fn operators(at: &Moment<'_>) -> Value {
+    let plan = at.plan;
+    let operators = plan.operators.iter().enumerate().map(|(index, operator)| {
+        json!({
+            "id": operator.id,
+            "name": operator.name,
+            "owner": Owner::Operator(index).key(plan),
+            "vertex": plan.task_of(index).id,
+            "parallelism": plan.task_of(index).parallelism,
+            "inputs": Value::from_iter(operator.inputs.iter().map(|&input| plan.operators[input].id.as_str())),
+        })
+    });
+    json!({"operators": Value::from_iter(operators)})
+}
+
+fn metrics(at: &Moment<'_>, request: &Request) -> Value {
+    let found =
+        search::search(&at.frame, at.frame.owners(), &request.parameter("q").unwrap_or_default());
+    let entry = |hit: &search::Hit| json!({"owner": hit.owner.key(at.plan), "metric": &*hit.id, "figure": hit.figure.name()});
+    json!({"metrics": Value::from_iter(found.iter().map(entry))})
+}
+
+fn history(at: &Moment<'_>, request: &Request) -> Answer {
+    let required = |name| {
+        request
+            .parameter(name)
+            .ok_or_else(|| Refusal::bad(format_args!("the parameter {name} is missing")))
+    };
+    let (key, id) = (required("owner")?, required("metric")?);
+    let owner = Owner::by_key(at.plan, &key)
+        .ok_or_else(|| Refusal::not_found(format_args!("owner {key}")))?;
+    let figure =
+        request.parameter("figure").map_or(Some(Figure::Value), |name| Figure::named(&name));
+    let figure = figure
+        .ok_or_else(|| Refusal::bad("figure takes value, p50, p95, p99, min, max or mean"))?;
+    let last = request.parameter("last").map(|last| {
+        parse_duration(&last).ok_or_else(|| Refusal::bad("last takes a duration such as 5min"))
+    });
+
+    let history = at.watch.history.read();
+    let span = history.last(last.transpose()?.map_or(u64::MAX, |last| last.as_millis() as u64));
+    let lines = span.lines(owner, &id, figure);
+    if lines.is_empty() && at.frame.metric(owner, &id).any_value().is_none() {
+        return Err(Refusal::not_found(format_args!("metric {id} of {key}")));
+    }
+    let series =
+        lines.into_iter().map(|(subtask, values)| json!({"subtask": subtask, "values": values}));
+    Ok(json!({"times": span.times(), "series": Value::from_iter(series)}))
+}

@@ -1,0 +1,90 @@
+//! Keeps secrets out of the settings that are shown. Users' own keys can be anything, so it errs
+//! on the side of hiding.
+
+/// Flink's mask.
+const HIDDEN: &str = "******";
+const SIGNS: [&str; 14] = [
+    "pass",
+    "pwd",
+    "secret",
+    "token",
+    "credential",
+    "auth",
+    "header",
+    "jaas",
+    "dsn",
+    "cookie",
+    "private",
+    "apikey",
+    "accesskey",
+    "signature",
+];
+
+/// Hides each value that is, or may hold, a secret.
+pub(crate) fn hide(settings: &mut [(String, String)]) {
+    for (key, value) in settings {
+        if names_secret(key) || holds_secret(key, value) {
+            *value = HIDDEN.into();
+        }
+    }
+}
+
+fn names_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    let ends_in_key = name.strip_suffix("key").is_some_and(|rest| !rest.ends_with("grouping"));
+    ends_in_key || name.contains(".key.") || SIGNS.iter().any(|sign| name.contains(sign))
+}
+
+/// A login in a URL, a pair such as `password=x` within a longer value, or a webhook, whose path
+/// is often all that it takes to post there.
+fn holds_secret(key: &str, value: &str) -> bool {
+    let has_login = value.split_once(':').is_some_and(|(_, rest)| rest.contains('@'));
+    let is_hook = value.contains("://") && format!("{key}{value}").to_lowercase().contains("hook");
+    let names =
+        value.split_inclusive(['=', ':']).filter_map(|piece| piece.strip_suffix(['=', ':']));
+    has_login
+        || is_hook
+        || names.map(|name| name.trim_end_matches(['"', '\'', ' '])).any(names_secret)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_hidden(setting: &str) -> bool {
+        let (key, value) = setting.split_once(' ').unwrap();
+        let mut settings = [(key.to_owned(), value.to_owned())];
+        hide(&mut settings);
+        settings[0].1 != value
+    }
+
+    #[test]
+    fn hides_secrets_by_their_key_or_their_form() {
+        for secret in [
+            "rest.token x",
+            "s3.secret-key x",
+            "s3.access-key x",
+            "metrics.reporter.i.password x",
+            "metrics.reporter.o.headers x-team=1",
+            "dbPass x",
+            "openaiKey x",
+            "fs.azure.account.key.store.blob x",
+            "db postgres://me:x@db/orders",
+            "db jdbc:mysql://db/orders?user=me&password=x",
+            "env.java.opts -Dapp.secret=x",
+            "login {\"token\": \"x\"}",
+            "notify https://hooks.example.com/services/x",
+        ] {
+            assert!(is_hidden(secret), "{secret}");
+        }
+        for plain in [
+            "parallelism.default 2",
+            "metrics.reporter.p.groupingKey a=b",
+            "metrics.reporter.p.hostUrl http://localhost:9091",
+            "execution.checkpointing.dir s3://bucket/folder",
+            "keys 100",
+        ] {
+            assert!(!is_hidden(plain), "{plain}");
+        }
+    }
+}
