@@ -102,3 +102,13 @@ provide_rocksdb() {
   export ROCKSDB_LIB_DIR=$tools/rocksdb/lib
   export LD_LIBRARY_PATH=$ROCKSDB_LIB_DIR${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 }
+
+provide_browser() { has chromedriver || install_packages chromium chromium-driver fonts-wqy-microhei; }
+
+# The type checker and the linter of the pages' script. Building needs neither.
+provide_script_checkers() {
+  export PATH=$tools/checkers/node_modules/.bin:$PATH
+  [[ -x $tools/checkers/node_modules/.bin/oxlint ]] && return
+  has npm || install_packages npm
+  npm install --silent --prefix "$tools/checkers" --ignore-scripts typescript@5.9 oxlint@1.100
+}

@@ -3,6 +3,7 @@
 mod event;
 mod latency;
 mod operators;
+mod pages;
 mod pauses;
 mod resources;
 mod run;
@@ -55,6 +56,8 @@ enum Workload {
     SlowSink,
     /// A Prometheus scrape of --events counters
     Scrape,
+    /// The web pages of 50 operators at parallelism 16, after --seconds
+    Pages,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -103,6 +106,9 @@ struct Options {
     /// Whether a scrape has the long labels
     #[arg(long, default_value = "lean", value_parser = ["lean", "all"])]
     labels: String,
+    /// Fetch so many web pages every 2 s, as a browser's tabs do
+    #[arg(long, default_value_t = 0)]
+    open_pages: u32,
     /// Any setting
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
@@ -147,7 +153,8 @@ impl Options {
     fn environment(&self) -> Result<(Environment, TempDir)> {
         let (env, mut config) = (Environment::new(), streamgauge::metrics::Config::default());
         self.set.iter().try_for_each(|setting| config.define(setting).map(drop))?;
-        env.set_parallelism(self.parallelism).configure(&config);
+        // A job that is a program serves its pages.
+        env.set_parallelism(self.parallelism).set("rest.port", 0).configure(&config);
         let folder = TempDir::new()?;
         if let Some(millis) = self.checkpoint_ms {
             env.enable_checkpointing(Duration::from_millis(millis), &folder);
@@ -173,7 +180,9 @@ impl Options {
             }
             other => unreachable!("{other:?} is not timed"),
         }
-        for (name, value) in env.execute("bench")?.accumulators().values() {
+        let job = env.execute_detached("bench")?;
+        pages::keep_open(&job, self.open_pages)?;
+        for (name, value) in job.wait()?.accumulators().values() {
             if let AccumulatorValue::Json(value) = value {
                 run.add(&name, serde_json::from_value(value)?);
             }
@@ -245,6 +254,10 @@ fn main() -> Result<()> {
         Workload::Pauses => {
             let (env, _folder) = options.environment()?;
             pauses::measure(env, options.keys, options.events())?.to_string()
+        }
+        Workload::Pages => {
+            let (env, _folder) = options.environment()?;
+            pages::measure(env, Duration::from_secs(options.seconds))?.to_string()
         }
         Workload::Idle => resources::idle(options.parallelism)?.to_string(),
         Workload::SlowSink => resources::slow_sink(options.parallelism)?.to_string(),

@@ -3,6 +3,7 @@
 
 mod checkpoints;
 mod drains;
+mod monitor;
 mod operators;
 
 use std::path::{Path, PathBuf};
@@ -69,6 +70,7 @@ enum Part {
     RecordLatency,
     Sliding,
     Checkpoints,
+    Pages,
     Operators,
     Rocksdb,
     Latency,
@@ -231,6 +233,7 @@ fn main() -> Result<ExitCode> {
             Part::Sliding => operators::measure_sliding,
             Part::Operators => operators::compare_operators,
             Part::Checkpoints => checkpoints::measure_costs,
+            Part::Pages => monitor::measure_pages,
             Part::Rocksdb => checkpoints::compare_rocksdb,
             Part::Latency => operators::compare_latency,
         };

@@ -2,6 +2,7 @@
 
 mod check;
 mod checkpoints;
+mod control;
 mod demo;
 mod files;
 mod live;

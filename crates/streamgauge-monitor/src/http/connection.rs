@@ -68,8 +68,7 @@ pub(super) fn serve(
             .header_read_timeout(PATIENCE)
             .max_buf_size(MOST_BYTES)
             .half_close(true);
-        let mut serving =
-            pin!(http.serve_connection(socket, service_fn(&respond)));
+        let mut serving = pin!(http.serve_connection(socket, service_fn(&respond)));
         if timeout(LIFETIME, &mut serving).await.is_err() {
             serving.as_mut().graceful_shutdown();
             let _ = timeout(LIFETIME, serving).await;

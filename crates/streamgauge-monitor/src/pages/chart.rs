@@ -14,8 +14,8 @@ const MOST_POINTS: u64 = 150;
 const MOST_LINES: usize = 8;
 /// The side of the square that lines are drawn in.
 const SIDE: f64 = 1000.0;
-const SECOND_STEPS: [u64; 16] =
-    [1, 2, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 7200, 21_600, 43_200, 86_400, 604_800];
+const SECOND_STEPS: [u64; 17] =
+    [1, 2, 5, 10, 15, 30, 60, 120, 300, 900, 1800, 3600, 7200, 21_600, 43_200, 86_400, 604_800];
 
 pub(super) struct Chart<'a> {
     title: String,
@@ -141,15 +141,15 @@ impl<'a> Chart<'a> {
 
 /// A line alone, as small as a word.
 pub(super) fn sparkline(times: &[u64], values: &[f64]) -> Markup {
-    let (low, high) = bounds(values.iter().copied());
+    // From zero, or the least wobble would fill it.
+    let (low, high) = bounds(values.iter().copied().chain([0.0]));
     let x = |index: usize| {
         (times[index] - times[0]) as f64 / (times[times.len() - 1] - times[0]) as f64
     };
-    let y =
-        |value: f64| if value == low && low == high { 0.5 } else { (high - value) / (high - low) };
+    let y = |value: f64| if value == low { 1.0 } else { (high - value) / (high - low) };
     let points = values.iter().enumerate().rev().step_by(values.len() / 30 + 1);
     html! {
-        @if low <= high {
+        @if values.iter().any(|value| value.is_finite()) {
             svg.spark viewBox="0 0 1000 1000" preserveAspectRatio="none" aria-hidden="true" {
                 path.c0 d=(path(points.map(|(index, &value)| (x(index), y(value))))) {}
             }

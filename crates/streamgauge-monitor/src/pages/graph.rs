@@ -75,7 +75,7 @@ fn chain(page: &Page<'_>, index: usize) -> Markup {
         page.frame.metric(Owner::Task(index), "backPressuredTimeMsPerSecond").max(),
     );
     let (class, share) = if held > busy { ("held", held) } else { ("busy", busy) };
-    let level = (share.unwrap_or(0.0) / 250.0).round();
+    let level = (share.unwrap_or(0.0) / 225.0).floor();
 
     // Of a long chain, the busiest.
     let mut shown = Vec::from_iter(

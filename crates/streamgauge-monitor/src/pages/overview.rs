@@ -29,9 +29,14 @@ pub(super) fn draw(page: &Page<'_>) -> Markup {
 
 fn tiles(page: &Page<'_>) -> Markup {
     let (status, now) = (page.status, page.frame.snapshot.taken_at_ms);
-    let ago = |at: u64| period(now.saturating_sub(at)) + " ago";
+    let ago = |at: u64| match now.saturating_sub(at) {
+        0..1000 => "just now".into(),
+        millis => period(millis / 1000 * 1000) + " ago",
+    };
     let latency = latency::of_all_sinks(page, RECORD_LATENCIES[0]);
     let quantile = |q| Unit::Millis.show(latency.as_ref().and_then(|latency| latency.quantile(q)));
+    let mean = |id| latency::of_all_sinks(page, id).and_then(|part| part.statistics().mean);
+    let is_held = mean(RECORD_LATENCIES[3]) > mean(RECORD_LATENCIES[0]).map(|all| all / 2.0);
     let (checkpoint, size) = match status.checkpoints.last_completed() {
         Some((one, completed)) => (
             ago(one.triggered_ms + one.duration_ms(now)),
@@ -50,7 +55,7 @@ fn tiles(page: &Page<'_>) -> Markup {
                 @let total = owners.filter_map(|owner| page.frame.metric(owner, id).sum()).reduce(f64::add);
                 (tile(name, &Unit::PerSecond.show(rate), &format!("{} {verb}", whole(total))))
             }
-            (tile("Latency, p99", &quantile(0.99), &format!("median {}", quantile(0.5))))
+            (tile("Latency, p99", &quantile(0.99), &format!("median {}{}", quantile(0.5), if is_held { ", mostly held" } else { "" })))
             (tile("Restarts", &whole(status.restarts as f64), &status.failures.last().map_or("no failures".into(), |last| format!("failed {}", ago(last.at_ms)))))
             (tile("Last checkpoint", &checkpoint, &size))
         }

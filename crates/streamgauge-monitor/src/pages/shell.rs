@@ -118,6 +118,8 @@ pub(super) fn login(next: &str, was_wrong: bool) -> Markup {
         body {
             form.login.card method="post" action="login" {
                 h1 { (brand()) }
+                // Password managers file a secret under a name.
+                input hidden autocomplete="username" value="streamgauge";
                 label for="token" { "The job's token" }
                 input #token type="password" name="token" autocomplete="current-password" autofocus required;
                 input type="hidden" name="next" value=(next);

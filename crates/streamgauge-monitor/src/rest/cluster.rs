@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Moment, jobs, joined};
 use crate::frame::Owner;
+use crate::plan::Task;
 
 /// The release of Flink whose API this is. Clients choose their calls by it.
 const FLINK_VERSION: &str = "2.3.0";
@@ -94,10 +95,13 @@ pub(super) fn task_manager_details(at: &Moment<'_>) -> Value {
         "heapMax": memory(at, "Limit"),
         "garbageCollectors": [],
     });
-    let slots = vec![
-        json!({"jobId": at.plan.id, "resource": resources(1)});
-        at.plan.workers - free_slots(at)
-    ];
+    let slot = |worker: usize| {
+        let runs = |task: &&Task| {
+            (task.first_worker..task.first_worker + task.parallelism).contains(&worker)
+        };
+        json!({"jobId": at.plan.id, "resource": resources(1), "assignedTasks": at.plan.tasks.iter().filter(runs).count()})
+    };
+    let slots = Value::from_iter((free_slots(at)..at.plan.workers).map(slot));
     joined(
         task_manager(at),
         json!({"allocatedSlots": slots, "metrics": joined(zeros(pools), heap)}),

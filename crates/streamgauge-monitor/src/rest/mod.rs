@@ -146,6 +146,10 @@ pub(crate) fn read(
         ["jobs"] => Ok(json!({"jobs": [{"id": at.plan.id, "status": jobs::state(at)}]})),
         ["jobs", "overview"] => Ok(json!({"jobs": [jobs::summary(at)]})),
         ["jobs", "metrics"] => metrics::across(at, request, Owner::Job),
+        // So Flink answers those who go on asking for the metrics of a job that is gone.
+        ["jobs", id, "metrics"] if check_job(at.plan, id).is_err() => {
+            check_id("job", id).map(|()| json!([]))
+        }
         ["jobs", id, call @ ..] => check_job(at.plan, id).and_then(|()| of_job(at, request, call)),
         _ => Err(no_such_call(request)),
     };
@@ -185,6 +189,9 @@ fn of_task(at: &Moment<'_>, request: &Request, task: usize, call: &[&str]) -> An
         ["accumulators"] => Ok(accumulators::of_vertex(at, task)),
         ["subtasks", "accumulators"] => Ok(accumulators::of_subtasks(at, task)),
         ["subtasks", "metrics"] => metrics::across(at, request, Owner::Task(task)),
+        ["subtasks", index, "metrics"] => {
+            Ok(metrics::of_subtask(at, request, task, number("subtask", index)? as usize))
+        }
         ["subtasks", index, call @ ..] => match (at.subtask(task, index)?, call) {
             (_, ["attempts", attempt, ..]) if number("attempt", attempt)? != at.status.restarts => {
                 Err(Refusal::not_found(format_args!("record of attempt {attempt}")))
@@ -193,7 +200,6 @@ fn of_task(at: &Moment<'_>, request: &Request, task: usize, call: &[&str]) -> An
             (index, ["attempts", _, "accumulators"]) => {
                 Ok(accumulators::of_attempt(at, task, index))
             }
-            (index, ["metrics"]) => Ok(metrics::of_subtask(at, request, task, index)),
             _ => Err(no_such_call(request)),
         },
         _ => Err(no_such_call(request)),

@@ -20,6 +20,7 @@ mod support;
 mod time;
 mod ttl;
 mod two_inputs;
+mod web;
 
 use streamgauge::Environment;
 

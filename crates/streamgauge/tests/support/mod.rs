@@ -51,6 +51,8 @@ impl Process {
 
     /// Leaves standard input and output as `command` has them.
     pub fn start_with(command: &mut Command) -> Self {
+        // Jobs that are killed leave their tokens there, and not in the developer's home.
+        command.env("XDG_STATE_HOME", env!("CARGO_TARGET_TMPDIR"));
         let child = command.stderr(Stdio::piped()).spawn();
         let mut child =
             child.unwrap_or_else(|error| panic!("{command:?}: {error}; run scripts/test"));
@@ -85,6 +87,14 @@ impl Process {
 
     pub fn stderr(&self) -> String {
         self.stderr.lock().unwrap().clone()
+    }
+
+    /// Waits for a job to say where its pages are.
+    pub fn web_url(&self) -> String {
+        eventually(|| {
+            let said = self.stderr();
+            Some(said.split_once("the web UI is at ")?.1.split([',', '\n']).next()?.into())
+        })
     }
 
     /// Waits for it to end by itself, with its input still open.

@@ -24,14 +24,14 @@ use crate::support::until;
 const SEEN: AccumulatorKey<LongCounter> = AccumulatorKey::new("seen");
 const OFTEN: Duration = Duration::from_millis(10);
 
-fn checkpointed(parallelism: usize, folder: impl AsRef<Path>) -> Environment {
+pub fn checkpointed(parallelism: usize, folder: impl AsRef<Path>) -> Environment {
     let env = crate::env(parallelism);
     env.enable_checkpointing(OFTEN, folder)
         .set("restart-strategy.exponential-delay.initial-backoff", "10 ms");
     env
 }
 
-fn metric(job: &JobHandle, name: &str) -> f64 {
+pub fn metric(job: &JobHandle, name: &str) -> f64 {
     job.metrics().named(name).sum().unwrap_or(0.0)
 }
 
@@ -43,7 +43,7 @@ fn await_checkpoint(job: &JobHandle) {
 
 /// A source of the numbers from 0, which gives them up to a limit that the test moves.
 #[derive(Clone, Default)]
-struct Tap {
+pub struct Tap {
     limit: Arc<AtomicU64>,
     /// How many it has given, by its latest reader.
     given: Arc<AtomicU64>,
@@ -53,11 +53,11 @@ struct Tap {
 struct TapReader(Tap, OperatorState<u64>);
 
 impl Tap {
-    fn until(limit: u64, end: u64) -> Self {
+    pub fn until(limit: u64, end: u64) -> Self {
         Self { limit: Arc::new(limit.into()), end, ..Self::default() }
     }
 
-    fn stream(&self, env: &Environment) -> DataStream<u64> {
+    pub fn stream(&self, env: &Environment) -> DataStream<u64> {
         let tap = self.clone();
         let open = move |ctx: &mut RuntimeContext| {
             let position = ctx.operator_state("position")?;
@@ -67,7 +67,7 @@ impl Tap {
         env.add_source(open).uid("tap")
     }
 
-    fn open_to(&self, limit: u64) {
+    pub fn open_to(&self, limit: u64) {
         self.limit.store(limit, SeqCst);
     }
 
