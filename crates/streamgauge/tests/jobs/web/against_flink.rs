@@ -104,7 +104,6 @@ fn flinks_message_classes_read_every_reply() {
         (&job, "", "job.JobDetailsInfo"),
         (&job, "/status", "messages.webmonitor.JobStatusInfo"),
         (&job, "/plan", "JobPlanInfo"),
-        (&job, "/config", "JobConfigInfo"),
         (&job, "/exceptions", "JobExceptionsInfoWithHistory"),
         (&job, "/accumulators", "JobAccumulatorsInfo"),
         (&job, "/execution-result", "job.JobExecutionResultResponseBody"),
@@ -130,16 +129,17 @@ fn flinks_message_classes_read_every_reply() {
             "/subtasks/1/attempts/1/accumulators",
             "job.SubtaskExecutionAttemptAccumulatorsInfo",
         ),
+        // Flink 2's class refuses the field `execution-mode`, which Flink 1's needs.
+        (&job, "/config", "JobConfigInfo"),
     ];
     let args = calls.map(|(base, path, class)| {
         let package = if class.contains("messages.") { "" } else { "rest.messages." };
         format!("{package}{class}={}{base}{path}", served.url)
     });
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/jobs/web/FlinkReads.java");
-    for classes in class_paths() {
+    for (classes, args) in class_paths().into_iter().zip([&args[..], &args[..args.len() - 1]]) {
         let ended =
-            Process::start(Command::new("java").args(["-cp", &classes, source]).args(&args))
-                .ended();
+            Process::start(Command::new("java").args(["-cp", &classes, source]).args(args)).ended();
         assert_eq!(
             (ended.code, ended.stdout.lines().count()),
             (Some(0), args.len()),
