@@ -67,7 +67,8 @@ const refresh = async () => {
     const fresh = new DOMParser().parseFromString(text, "text/html");
     document.title = fresh.title;
     // Text that is being selected would slip away.
-    if (getSelection()?.type !== "Range" || document.activeElement?.matches("input")) {
+    const isSelecting = getSelection()?.type === "Range" && !document.activeElement?.matches("input");
+    if (!root.toggleAttribute("data-paused", isSelecting)) {
       patch(document.body, fresh.body);
       showReading();
     }
@@ -76,13 +77,16 @@ const refresh = async () => {
 };
 
 /** @param {string} text */
-const plain = (text) => text.toLowerCase().replace(/[\s._-]/g, "");
+const words = (text) => text.toLowerCase().split(/[^\p{L}\p{N}]+/u);
 
 /** @param {HTMLInputElement} input */
 const search = (input) => {
   if (document.body.matches(".report")) {
+    // A report has one figure of each histogram.
+    const wanted = words(input.value).filter((word) => !/^(p\d+|median)$/.test(word));
     for (const row of input.closest("main")?.querySelectorAll("tbody tr") ?? []) {
-      row.toggleAttribute("hidden", !plain(row.children[0]?.textContent ?? "").includes(plain(input.value)));
+      const name = words(row.children[0]?.textContent ?? "").join("");
+      row.toggleAttribute("hidden", !wanted.every((word) => name.includes(word)));
     }
     return;
   }
@@ -183,6 +187,8 @@ addEventListener("click", (event) => {
     event.preventDefault();
     getSelection()?.removeAllRanges();
     history.replaceState(null, "", link.href);
+    // A chart that has been chosen appears at the top.
+    if (link.matches("tr:not(.pinned) a")) scrollTo({ top: 0 });
     void refresh();
   }
 });

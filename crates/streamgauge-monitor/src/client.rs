@@ -8,9 +8,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use streamgauge_metrics::net::{Endpoint, Http, Method, Reply, StatusCode};
 
-use crate::AfterSavepoint;
 use crate::http::token_file;
 use crate::settings::DEFAULT_PORT;
+use crate::{AfterSavepoint, pages};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -46,8 +46,12 @@ impl Client {
     /// `url` may also be `host:port`, a host with port 8081, or a port of this machine. Without a
     /// `token` it uses the one that the job made up, if that is this user's job on this machine.
     pub fn new(url: &str, token: Option<String>) -> Result<Self, ClientError> {
-        // Flink's pages have their route after a `#`.
-        let url = url.split('#').next().unwrap_or_default().trim();
+        // It may be that of any page. Flink's have their route after a `#`.
+        let url = url.split(['#', '?']).next().unwrap_or_default().trim();
+        let page = url
+            .rsplit_once('/')
+            .filter(|(base, page)| !base.ends_with('/') && pages::is_page(&[page]));
+        let url = page.map_or(url, |(base, _)| base);
         let url = match url {
             _ if url.contains("://") => url.into(),
             _ if url.parse::<u16>().is_ok() => format!("http://localhost:{url}"),

@@ -36,7 +36,6 @@ impl Unit {
             _ if ends(&["Watermark", "Timestamp"]) => Self::Time,
             _ if ends(&["Nanos", "AlignmentTime"]) || id.ends_with("CPU.Time") => Self::Nanos,
             _ if ends(&["Ms", "Time", "Duration", "Lag"]) => Self::Millis,
-            _ if id.starts_with("latency.") => Self::Millis,
             "uptime" | "downtime" => Self::Millis,
             "Load" | "utilization" | "inPoolUsage" | "outPoolUsage" => Self::Ratio,
             _ => Self::Number,

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use streamgauge_metrics::{Distribution, GroupPath, Level, Sample, Scope, Snapshot, Value};
 
-use crate::plan::Plan;
-use crate::status::JobState;
+use crate::plan::{Plan, Role};
+use crate::status::{JobState, Status};
 
 /// The part of a job that a metric belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -62,6 +62,7 @@ pub(crate) struct Frame {
     pub(crate) at_ms: u64,
     /// The job's, just before the snapshot.
     pub(crate) state: JobState,
+    pub(crate) restarts: u64,
     pub(crate) snapshot: Snapshot,
     catalog: Arc<Catalog>,
 }
@@ -76,6 +77,14 @@ pub(crate) struct Metric<'a> {
 /// Flink's rule for a part of a metric's id.
 pub(crate) fn escape(part: &str) -> impl Iterator<Item = char> {
     part.chars().map(|c| if matches!(c, ' ' | ',' | '.' | ':') { '_' } else { c })
+}
+
+/// Flink keeps a histogram of markers with the task, under an id full of hashes that differs for each
+/// subtask. The catalog also lists it with its operator, under this name.
+pub(crate) const MARKERS: &str = "markerLatencyMs";
+
+pub(crate) fn is_flinks_marker(owner: Owner, id: &str) -> bool {
+    matches!(owner, Owner::Task(_)) && id.starts_with("latency.")
 }
 
 impl Catalog {
@@ -114,6 +123,25 @@ impl Catalog {
             }
             id.extend(escape(name));
             catalog.add(owner, &mut id, subtask, place);
+
+            let label =
+                |name: &str| group.labels().find_map(|(key, value)| (key == name).then_some(value));
+            let operator = |name| operators.get(label(name)?).copied();
+            if is_flinks_marker(owner, &id)
+                && let Some(at) = operator("operator_id")
+            {
+                let source =
+                    operator("source_id").filter(|_| plan.with_role(Role::Source).count() > 1);
+                let origin = source
+                    .map(|source| plan.label(source))
+                    .into_iter()
+                    .chain(label("source_subtask_index").map(String::from));
+                id.clear();
+                origin
+                    .for_each(|part| id.extend("from.".chars().chain(escape(&part)).chain(['.'])));
+                id.push_str(MARKERS);
+                catalog.add(Owner::Operator(at), &mut id, subtask, place);
+            }
         }
         catalog
     }
@@ -145,7 +173,7 @@ impl Frame {
     pub(crate) fn new(
         plan: &Plan,
         at_ms: u64,
-        state: JobState,
+        status: &Status,
         snapshot: Snapshot,
         previous: Option<&Self>,
     ) -> Self {
@@ -153,7 +181,7 @@ impl Frame {
             previous.map(|frame| &frame.catalog).filter(|catalog| catalog.fits(&snapshot.metrics));
         let catalog =
             known.cloned().unwrap_or_else(|| Arc::new(Catalog::new(plan, &snapshot.metrics)));
-        Self { at_ms, state, snapshot, catalog }
+        Self { at_ms, state: status.state, restarts: status.restarts, snapshot, catalog }
     }
 
     pub(crate) fn owners(&self) -> impl Iterator<Item = Owner> {
@@ -164,6 +192,11 @@ impl Frame {
     pub(crate) fn metrics(&self, owner: Owner) -> impl Iterator<Item = (&Arc<str>, Metric<'_>)> {
         let metrics = self.catalog.metrics.get(&owner).into_iter().flatten();
         metrics.map(|(id, places)| (id, Metric { places, samples: &self.snapshot.metrics }))
+    }
+
+    /// The same, with each metric under one id only.
+    pub(crate) fn distinct(&self, owner: Owner) -> impl Iterator<Item = (&Arc<str>, Metric<'_>)> {
+        self.metrics(owner).filter(move |(id, _)| !is_flinks_marker(owner, id))
     }
 
     /// One that does not exist has no subtasks.

@@ -38,7 +38,7 @@ pub(crate) fn search(
     };
     let mut hits = Vec::new();
     for (place, owner) in owners.into_iter().enumerate() {
-        for (id, metric) in frame.metrics(owner) {
+        for (id, metric) in frame.distinct(owner) {
             let (figure, wanted) = match metric.any_value() {
                 Some(Value::Histogram(_)) => (figure.unwrap_or(Figure::P99), before_figure),
                 _ => (Figure::Value, &wanted[..]),

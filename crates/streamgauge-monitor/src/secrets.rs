@@ -3,7 +3,8 @@
 
 /// Flink's mask.
 const HIDDEN: &str = "******";
-const SIGNS: [&str; 14] = [
+const SIGNS: [&str; 13] = [
+    "key",
     "pass",
     "pwd",
     "secret",
@@ -15,8 +16,6 @@ const SIGNS: [&str; 14] = [
     "dsn",
     "cookie",
     "private",
-    "apikey",
-    "accesskey",
     "signature",
 ];
 
@@ -30,16 +29,16 @@ pub(crate) fn hide(settings: &mut [(String, String)]) {
 }
 
 fn names_secret(name: &str) -> bool {
-    let name = name.to_lowercase();
-    let ends_in_key = name.strip_suffix("key").is_some_and(|rest| !rest.ends_with("grouping"));
-    ends_in_key || name.contains(".key.") || SIGNS.iter().any(|sign| name.contains(sign))
+    let name = name.to_lowercase().replace("groupingkey", "");
+    name.ends_with("sig") || SIGNS.iter().any(|sign| name.contains(sign))
 }
 
 /// A login in a URL, a pair such as `password=x` within a longer value, or a webhook, whose path
 /// is often all that it takes to post there.
 fn holds_secret(key: &str, value: &str) -> bool {
     let has_login = value.split_once(':').is_some_and(|(_, rest)| rest.contains('@'));
-    let is_hook = value.contains("://") && format!("{key}{value}").to_lowercase().contains("hook");
+    let host = value.split_once("://").and_then(|(_, rest)| rest.split('/').next());
+    let is_hook = host.is_some_and(|host| format!("{key} {host}").to_lowercase().contains("hook"));
     let names =
         value.split_inclusive(['=', ':']).filter_map(|piece| piece.strip_suffix(['=', ':']));
     has_login
@@ -67,6 +66,8 @@ mod tests {
             "metrics.reporter.i.password x",
             "metrics.reporter.o.headers x-team=1",
             "dbPass x",
+            "api_keys x",
+            "blob https://store.example/x?sig=x",
             "openaiKey x",
             "fs.azure.account.key.store.blob x",
             "db postgres://me:x@db/orders",
@@ -82,7 +83,6 @@ mod tests {
             "metrics.reporter.p.groupingKey a=b",
             "metrics.reporter.p.hostUrl http://localhost:9091",
             "execution.checkpointing.dir s3://bucket/folder",
-            "keys 100",
         ] {
             assert!(!is_hidden(plain), "{plain}");
         }

@@ -46,16 +46,11 @@ impl Watch {
         let mut latest = self.latest.lock();
         let (status, now) = (self.job.status(), self.now_ms());
         let is_fresh = |frame: &&Arc<Frame>| {
-            frame.state == status.state && u128::from(now - frame.at_ms) < age.as_millis()
+            (frame.state, frame.restarts) == (status.state, status.restarts)
+                && u128::from(now - frame.at_ms) < age.as_millis()
         };
         let frame = latest.as_ref().filter(is_fresh).cloned().unwrap_or_else(|| {
-            Arc::new(Frame::new(
-                &self.plan,
-                now,
-                status.state,
-                self.job.snapshot(),
-                latest.as_deref(),
-            ))
+            Arc::new(Frame::new(&self.plan, now, &status, self.job.snapshot(), latest.as_deref()))
         });
         *latest = Some(Arc::clone(&frame));
         (status, frame)

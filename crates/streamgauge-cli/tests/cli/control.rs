@@ -33,7 +33,10 @@ fn the_commands_find_the_token_that_a_job_made_up() {
     let port = url.rsplit(':').next().unwrap();
     let saved = call(&elsewhere, &format!("savepoint {port} saved"), "");
     assert!(Path::new(saved.stdout.trim()).starts_with(elsewhere.path("saved")), "{saved:?}");
-    assert_eq!(call(&scene, &format!("report {url} -o now.html"), "").code, Some(0));
+    assert_eq!(
+        call(&scene, &format!("report {url}/latency?range=1h -o now.html"), "").code,
+        Some(0)
+    );
     assert!(scene.read("now.html").contains(">Savepoint<"));
     assert!(call(&scene, &format!("stop {url}"), "").stderr.contains("name a folder"));
     assert!(

@@ -26,6 +26,9 @@ const FINE_MOMENTS: usize = 60;
 const TRACK_BYTES: usize = 160;
 const LINE_BYTES: usize = 112;
 
+/// Rates are over this many milliseconds, as the shares of time are.
+pub(crate) const RECENT_MS: u64 = 5000;
+
 /// The whole, and its three parts.
 pub(crate) const RECORD_LATENCIES: [&str; 4] = [
     "recordLatencyMs",
@@ -75,6 +78,8 @@ struct Track {
 pub(crate) struct History {
     /// Milliseconds since the epoch. The first is the start, at which no series has a value.
     times: Vec<u64>,
+    /// How often the job had restarted by each.
+    restarts: Vec<u64>,
     tracks: HashMap<Owner, HashMap<Arc<str>, Track>>,
     bytes: usize,
     most_bytes: usize,
@@ -84,6 +89,7 @@ impl History {
     pub(crate) fn new(started_ms: u64) -> Self {
         Self {
             times: vec![started_ms],
+            restarts: vec![0],
             tracks: HashMap::default(),
             bytes: 0,
             most_bytes: MOST_BYTES,
@@ -97,13 +103,18 @@ impl History {
 
     /// The moments that cover the last `millis`.
     pub(crate) fn last(&self, millis: u64) -> Span<'_> {
+        Span::new(self, self.before(self.times.len() - 1, millis))
+    }
+
+    /// The latest moment that is `millis` before the one at `index`, or else the first.
+    fn before(&self, index: usize, millis: u64) -> usize {
         // Moments come a little early or late, and one more would reach back further than asked.
-        let since = self.now_ms().saturating_sub(millis.saturating_sub(200));
-        Span::new(self, self.times.partition_point(|&time| time <= since).saturating_sub(1))
+        let since = self.times[index].saturating_sub(millis.saturating_sub(200));
+        self.times.partition_point(|&time| time <= since).saturating_sub(1)
     }
 
     pub(crate) fn record(&mut self, plan: &Plan, frame: &Frame) {
-        self.begin(frame.at_ms);
+        self.begin(frame.at_ms, frame.restarts);
         for id in RECORD_LATENCIES {
             let of_sink = |sink| {
                 Some((sink, merged(frame.metric(Owner::Operator(sink), id).distributions())?))
@@ -118,16 +129,17 @@ impl History {
             }
         }
         for owner in frame.owners() {
-            frame.metrics(owner).for_each(|(id, metric)| self.add(owner, id, metric.values()));
+            frame.distinct(owner).for_each(|(id, metric)| self.add(owner, id, metric.values()));
         }
     }
 
     /// Begins a new moment, which [`add`](Self::add) then fills.
-    pub(crate) fn begin(&mut self, at_ms: u64) {
+    pub(crate) fn begin(&mut self, at_ms: u64, restarts: u64) {
         let is_crowded = self.bytes > self.most_bytes / 10 * 7;
         if self.times.len() >= if is_crowded { FEWEST_MOMENTS + STEP } else { MOST_MOMENTS } {
             self.thin(self.times.len() - STEP, is_crowded);
         }
+        self.restarts.push(restarts);
         self.times.push(at_ms.max(self.now_ms() + 1));
     }
 
@@ -205,6 +217,7 @@ impl History {
                 !lines.is_empty()
             });
         }
+        self.restarts = kept.iter().map(|&index| self.restarts[index]).collect();
         self.times = kept.into_iter().map(|index| times[index]).collect();
     }
 }
@@ -233,7 +246,7 @@ mod tests {
     fn hours_fit_with_exact_rates_and_a_fine_last_minute() {
         let mut history = History::new(0);
         for second in 1..=3 * HOUR {
-            history.begin(second * 1000);
+            history.begin(second * 1000, 0);
             add(&mut history, "count", Value::Counter(second * 7));
             add(&mut history, "flicker", Value::gauge(second % 2 * 10).unwrap());
             add(&mut history, "fixed", Value::gauge(3).unwrap());
@@ -257,7 +270,7 @@ mod tests {
     fn a_flood_of_series_stays_within_the_bound_and_spares_the_plain_ones() {
         let mut history = History { most_bytes: 200_000, ..History::new(0) };
         for second in 1..=600 {
-            history.begin(second * 1000);
+            history.begin(second * 1000, 0);
             for user in 0..300 {
                 add(
                     &mut history,
@@ -275,13 +288,15 @@ mod tests {
     }
 
     #[test]
-    fn a_counter_that_starts_again_has_no_negative_rate() {
+    fn a_counter_that_starts_again_with_the_job_counts_from_zero() {
         let mut history = History::new(0);
-        for (second, count) in (1..).zip([Some(5), Some(10), None, Some(2), Some(1)]) {
-            history.begin(second * 1000);
+        for (moment, (restarts, count)) in
+            (1..).zip([(0, Some(5)), (0, Some(10)), (1, None), (1, Some(20)), (2, Some(25))])
+        {
+            history.begin(moment * 5000, restarts);
             count.into_iter().for_each(|count| add(&mut history, "n", Value::Counter(count)));
         }
         let rates = history.last(u64::MAX).rates(Owner::Operator(0), "n").remove(0).1;
-        assert_eq!(format!("{rates:?}"), "[NaN, 5.0, 5.0, NaN, 2.0, 1.0]");
+        assert_eq!(format!("{rates:?}"), "[NaN, 1.0, 1.0, NaN, 4.0, 5.0]");
     }
 }

@@ -1,6 +1,6 @@
 //! Reading a stretch of history. A line has a value for each of its moments, NaN where there is none.
 
-use super::{Figure, History, Line};
+use super::{Figure, History, Line, RECENT_MS};
 use crate::frame::Owner;
 
 /// The moments of a history from one on.
@@ -57,38 +57,50 @@ impl<'a> Span<'a> {
         combine(self.lines(owner, id, figure), merge)
     }
 
-    /// How fast a counter rose per second towards each moment, in each subtask.
-    pub(crate) fn rates(self, owner: Owner, id: &str) -> Vec<(usize, Vec<f64>)> {
-        let times = &self.history.times;
-        let rate = |line: &Line, index: usize| match index {
-            0 => f64::NAN,
-            _ => rise(line, index) * 1000.0 / (times[index] - times[index - 1]) as f64,
+    /// How fast a counter rose per second from one moment to a later one.
+    fn rate(self, owner: Owner, line: &Line, from: usize, to: usize) -> f64 {
+        let History { times, restarts, .. } = self.history;
+        // A counter begins at zero, and that of a task does so again when the job restarts.
+        let rise = |index: usize| {
+            let (before, now) = (line.get(index - 1), line.get(index));
+            let is_new = restarts[index] > restarts[index - 1]
+                && matches!(owner, Owner::Operator(_) | Owner::Task(_));
+            if now >= before && !is_new { now - before } else { now }
         };
-        let rates = |line: &Line| self.indexes().map(|index| rate(line, index)).collect();
+        let rises = (from + 1..=to).map(rise).filter(|rise| !rise.is_nan());
+        rises.fold(0.0, |sum, rise| sum + rise) * 1000.0 / (times[to] - times[from]) as f64
+    }
+
+    /// A counter's recent rate at each moment, in each subtask.
+    pub(crate) fn rates(self, owner: Owner, id: &str) -> Vec<(usize, Vec<f64>)> {
+        let bases = Vec::from_iter(
+            self.indexes().map(|index| (self.history.before(index, RECENT_MS), index)),
+        );
+        let rates = |line: &Line| {
+            let rate = |&(from, to): &(usize, usize)| {
+                if line.get(to).is_nan() { f64::NAN } else { self.rate(owner, line, from, to) }
+            };
+            bases.iter().map(rate).collect()
+        };
         self.stored(owner, id, Figure::Value)
             .map(|(subtask, line)| (subtask, rates(line)))
             .collect()
     }
 
-    /// How fast it rose per second over the whole span, in each subtask.
+    /// Its rate over the whole span, in each subtask.
     pub(crate) fn mean_rates(self, owner: Owner, id: &str) -> Vec<(usize, f64)> {
-        let rises = |line| self.indexes().skip(1).map(move |index| rise(line, index));
-        let mean =
-            |line| rises(line).filter(|rise| !rise.is_nan()).sum::<f64>().abs() / self.seconds();
         let lines = self.stored(owner, id, Figure::Value).filter(|_| self.seconds() > 0.0);
-        lines.map(|(subtask, line)| (subtask, mean(line))).collect()
+        lines
+            .map(|(subtask, line)| {
+                (subtask, self.rate(owner, line, self.from, self.indexes().end - 1))
+            })
+            .collect()
     }
 
     /// The same, for all subtasks together.
     pub(crate) fn mean_rate(self, owner: Owner, id: &str) -> Option<f64> {
         self.mean_rates(owner, id).into_iter().map(|(_, rate)| rate).reduce(|a, b| a + b)
     }
-}
-
-/// A counter begins at zero, and does so again when its job restarts.
-fn rise(line: &Line, index: usize) -> f64 {
-    let (before, now) = (line.get(index - 1), line.get(index));
-    if now >= before { now - before } else { now }
 }
 
 /// Merges the values that the lines have at each moment. Of no lines there is an empty one.

@@ -83,7 +83,11 @@ impl<'a> Chart<'a> {
     }
 
     pub(super) fn draw(self) -> Markup {
-        if self.lines.is_empty() || self.times.len() < 2 {
+        // A job that is over in a second has no course to show.
+        if self.times.len() < 3 {
+            return html! {};
+        }
+        if self.lines.is_empty() {
             return html! { figure.chart.card { figcaption { (self.title) } p.nothing { "No values in this time" } } };
         }
         let runs = self.runs();

@@ -90,8 +90,12 @@ fn chain(page: &Page<'_>, index: usize) -> Markup {
         div class={ "task " (class) " level" (level) } {
             div.head {
                 span.times title="Parallelism" { "×" (task.parallelism) }
-                span { "busy " b { (Unit::PerMille.show(busy)) } }
-                span { "backpressured " b { (Unit::PerMille.show(held)) } }
+                @if page.status.subtasks[index].iter().all(|life| life.finished_ms.is_some()) {
+                    span.muted { "finished" }
+                } @else {
+                    span { "busy " b { (Unit::PerMille.show(busy)) } }
+                    span { "backpressured " b { (Unit::PerMille.show(held)) } }
+                }
             }
             @for &(operator, busy) in &shown {
                 a.step href=(page.href(&View::Operator(operator))) {

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
-use streamgauge_metrics::{Distribution, Value};
+use streamgauge_metrics::Distribution;
 
 use super::Page;
 use super::chart::Chart;
 use super::widgets::{bar, empty, noted_card, number, table};
 use crate::format::{Unit, whole};
-use crate::frame::{Owner, merged};
+use crate::frame::{MARKERS, Metric, Owner, merged};
 use crate::history::{Figure, RECORD_LATENCIES, combine};
 use crate::plan::Role;
 
@@ -49,8 +49,18 @@ pub(super) fn draw(page: &Page<'_>) -> Markup {
 
 fn records(page: &Page<'_>) -> Markup {
     let (span, sinks) = (page.span(), page.plan.with_role(Role::Sink));
-    let headings =
-        ["Sink", "#Records", "#p50", "#p95", "#p99", "#Max", "#Queued", "#Processing", "#Held", ""];
+    let headings = [
+        "Sink",
+        "#Records in all",
+        "#p50",
+        "#p95",
+        "#p99",
+        "#Max",
+        "#Queued",
+        "#Processing",
+        "#Held",
+        "",
+    ];
     let rows = html! {
         @for sink in sinks.clone() {
             @let [all, parts @ ..] = RECORD_LATENCIES.map(|id| merged(page.frame.metric(Owner::Operator(sink), id).distributions()));
@@ -71,7 +81,7 @@ fn records(page: &Page<'_>) -> Markup {
         PARTS.map(String::from).into_iter().zip(means)
     };
     html! {
-        (noted_card("Record latency", "from the source's read to the sink's write, over the last minute; the parts are means", table(&headings, rows)))
+        (noted_card("Record latency", "from the source's read to the sink's write, in the last minute; the parts are means", table(&headings, rows)))
         div.charts {
             @for sink in sinks.take(8) {
                 @let name = page.plan.label(sink);
@@ -83,26 +93,18 @@ fn records(page: &Page<'_>) -> Markup {
 }
 
 fn markers(page: &Page<'_>) -> Markup {
-    // By operator and source: each histogram, with its owner and id.
-    let mut paths = BTreeMap::<(usize, Option<usize>), Vec<(Owner, &str, &Distribution)>>::new();
-    for owner in (0..page.plan.tasks.len()).map(Owner::Task) {
-        for (id, metric) in page.frame.metrics(owner).filter(|(id, _)| id.starts_with("latency.")) {
-            for (_, sample) in metric.samples() {
-                let operator = |label: &str| {
-                    let (_, id) = sample.group.labels().find(|(key, _)| *key == label)?;
-                    page.plan.operators.iter().position(|operator| operator.id == id)
-                };
-                if let (Some(at), Value::Histogram(distribution)) =
-                    (operator("operator_id"), &sample.value)
-                {
-                    paths.entry((at, operator("source_id"))).or_default().push((
-                        owner,
-                        id,
-                        distribution,
-                    ));
-                }
-            }
-        }
+    let owners = (0..page.plan.operators.len())
+        .map(|operator| (operator, page.frame.metrics(Owner::Operator(operator))));
+    let histograms = owners
+        .flat_map(|(operator, metrics)| metrics.map(move |(id, metric)| (operator, id, metric)));
+    // By operator and source.
+    let mut paths = BTreeMap::<(usize, Option<usize>), Vec<(&str, Metric<'_>)>>::new();
+    for (operator, id, metric) in histograms.filter(|(_, id, _)| id.ends_with(MARKERS)) {
+        let labels = metric.samples().take(1).flat_map(|(_, sample)| sample.group.labels());
+        let source = labels
+            .filter(|(key, _)| *key == "source_id")
+            .find_map(|(_, id)| page.plan.operators.iter().position(|source| source.id == id));
+        paths.entry((operator, source)).or_default().push((id, metric));
     }
     if paths.is_empty() {
         let advice = html! { "Set " code { "metrics.latency.interval" } " to see how long each operator's queue is." };
@@ -113,14 +115,16 @@ fn markers(page: &Page<'_>) -> Markup {
             tr {
                 th scope="row" { (page.operator_link(operator)) }
                 td { @if let Some(source) = source { (page.operator_link(source)) } @else { "Any" } }
-                (quantiles(merged(histograms.iter().map(|&(.., histogram)| histogram)).as_ref()))
+                (quantiles(merged(histograms.iter().flat_map(|(_, one)| one.distributions())).as_ref()))
             }
         }
     };
     let span = page.span();
     let chart = |figure: Figure| {
         let lines = paths.iter().map(|(&(operator, source), histograms)| {
-            let each = histograms.iter().flat_map(|&(owner, id, _)| span.lines(owner, id, figure));
+            let each = histograms
+                .iter()
+                .flat_map(|(id, _)| span.lines(Owner::Operator(operator), id, figure));
             let from = source.filter(|_| page.plan.with_role(Role::Source).count() > 1);
             let from = from.map(|source| format!(", from {}", page.plan.label(source)));
             (page.plan.label(operator) + &from.unwrap_or_default(), combine(each, f64::max))
@@ -135,7 +139,7 @@ fn markers(page: &Page<'_>) -> Markup {
     };
     html! {
         (noted_card("Markers", "time in queues only, since they pass windows and state at once",
-            table(&["Operator", "From", "#Markers", "#p50", "#p95", "#p99", "#Max"], rows)))
+            table(&["Operator", "From", "#Markers in all", "#p50", "#p95", "#p99", "#Max"], rows)))
         div.charts { (chart(Figure::P50)) (chart(Figure::P99)) }
     }
 }

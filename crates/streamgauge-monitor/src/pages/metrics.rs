@@ -36,12 +36,7 @@ fn found(page: &Page<'_>, choice: &Choice) -> Vec<Hit> {
     let is_head = page.plan.task_of(index).operators[0] == index;
     let owners = [Owner::Operator(index), Owner::Task(operator.task), Owner::Job, Owner::Process];
     let count = if page.is_report { 1 + usize::from(is_head) } else { owners.len() };
-    let mut hits = search(page.frame, owners.into_iter().take(count), &choice.query);
-    let is_others_marker = |id: &str| {
-        id.starts_with("latency.") && !id.contains(&format!("operator_id.{}", operator.id))
-    };
-    hits.retain(|hit| page.is_report || !is_others_marker(&hit.id));
-    hits
+    search(page.frame, owners.into_iter().take(count), &choice.query)
 }
 
 fn owner_name(page: &Page<'_>, owner: Owner) -> String {
@@ -75,7 +70,7 @@ pub(super) fn draw(page: &Page<'_>, choice: &Choice) -> Markup {
         @if let Some(index) = choice.operator { (operator::heading(page, index, &view)) }
         form.search role="search" action="metrics" {
             input #search type="search" name="q" value=(choice.query) autocomplete="off" aria-label="Find a metric"
-                placeholder=(if page.is_report { "Filter" } else { "Find a metric, such as records-in, checkpointDuration or latency_p50" });
+                placeholder=(if page.is_report { "Filter these. Each operator has its own on its page." } else { "Find a metric, such as records-in, checkpointDuration or latency_p50" });
             @for (name, value) in view.parameters(page.plan, page.range).into_iter().filter(|(name, _)| *name != "q") {
                 input type="hidden" name=(name) value=(value);
             }

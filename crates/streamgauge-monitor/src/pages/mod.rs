@@ -27,7 +27,7 @@ use parking_lot::Mutex;
 
 use self::view::{Range, View};
 use crate::frame::Frame;
-use crate::history::{History, Span};
+use crate::history::{History, RECENT_MS, Span};
 use crate::http::{Reply, Request};
 use crate::plan::Plan;
 use crate::status::Status;
@@ -35,8 +35,6 @@ use crate::watch::Watch;
 
 /// The snapshot that history has just taken will do.
 const FRESH: Duration = Duration::from_millis(1100);
-/// Rates are over this many milliseconds, as the shares of time are.
-const RECENT_MS: u64 = 5000;
 
 const STYLE: &str = include_str!("../../assets/pages.css");
 const SCRIPT: &str = include_str!("../../assets/pages.js");

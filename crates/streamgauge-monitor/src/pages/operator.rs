@@ -96,7 +96,7 @@ fn subtasks(page: &Page<'_>, index: usize) -> Markup {
         "",
         "#Busy",
         "#Backpressured",
-        "",
+        "Both",
         "#Input watermark",
         "#Output watermark",
     ];

@@ -7,10 +7,11 @@ use maud::{Markup, html};
 use super::chart::Chart;
 use super::widgets::{card, noted_card, number, table, tile, time_shares};
 use super::{Page, graph, latency, operator};
-use crate::format::{Unit, date, period, whole};
+use crate::format::{UNKNOWN, Unit, period, time, whole};
 use crate::frame::Owner;
 use crate::history::{Figure, RECORD_LATENCIES, combine};
 use crate::plan::Role;
+use crate::status::JobState;
 
 /// What enters the job, and what leaves it.
 const ENDS: [(&str, Role, &str, &str); 2] = [
@@ -21,7 +22,10 @@ const ENDS: [(&str, Role, &str, &str); 2] = [
 pub(super) fn draw(page: &Page<'_>) -> Markup {
     html! {
         (tiles(page))
-        (noted_card("Job graph", "the busiest subtask of each, over 5 s", graph::draw(page)))
+        @if let Some(failure) = page.status.failures.last().filter(|_| page.status.state == JobState::Failed) {
+            (card(&format!("{} failed", failure.place), html! { pre.bad { (failure.message) } }))
+        }
+        (noted_card("Job graph", "each operator's records out, and its busiest subtask, over 5 s", graph::draw(page)))
         div.charts { @for chart in charts(page) { (chart.draw()) } }
         (card("Operators", operators(page)))
     }
@@ -45,17 +49,23 @@ fn tiles(page: &Page<'_>) -> Markup {
         None if page.plan.checkpoints.is_some() => ("None yet".into(), String::new()),
         None => ("Off".into(), String::new()),
     };
-    let uptime = period(status.ended_ms().unwrap_or(now).saturating_sub(status.started_ms));
+    let (title, uptime) = match status.state {
+        JobState::Running => ("Uptime", period(now.saturating_sub(status.since_ms()))),
+        state if state.has_ended() => {
+            ("Ran for", period(status.since_ms().saturating_sub(status.started_ms)))
+        }
+        _ => ("Uptime", UNKNOWN.into()),
+    };
     html! {
         dl.tiles {
-            (tile(if status.state.has_ended() { "Ran for" } else { "Uptime" }, &uptime, &format!("since {}", date(status.started_ms as i64))))
+            (tile(title, &uptime, &time(status.started_ms as i64, "launched %b %-d, %H:%M")))
             @for (name, role, id, verb) in ENDS {
                 @let owners = page.plan.with_role(role).map(Owner::Operator);
                 @let rate = owners.clone().filter_map(|owner| page.recent().mean_rate(owner, id)).reduce(f64::add);
                 @let total = owners.filter_map(|owner| page.frame.metric(owner, id).sum()).reduce(f64::add);
                 (tile(name, &Unit::PerSecond.show(rate), &format!("{} {verb}", whole(total))))
             }
-            (tile("Latency, p99", &quantile(0.99), &format!("median {}{}", quantile(0.5), if is_held { ", mostly held" } else { "" })))
+            (tile("Latency, p99", &quantile(0.99), &if is_held { "mostly held in state".into() } else { format!("median {}", quantile(0.5)) }))
             (tile("Restarts", &whole(status.restarts as f64), &status.failures.last().map_or("no failures".into(), |last| format!("failed {}", ago(last.at_ms)))))
             (tile("Last checkpoint", &checkpoint, &size))
         }
@@ -103,7 +113,7 @@ fn operators(page: &Page<'_>) -> Markup {
         "#Skew",
         "#Busy",
         "#Backpressured",
-        "",
+        "Both",
     ];
     let rows = html! {
         @for index in 0..page.plan.operators.len() {

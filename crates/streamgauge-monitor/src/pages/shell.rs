@@ -86,6 +86,7 @@ pub(super) fn live(page: &Page<'_>, view: &View, content: Markup) -> Markup {
         body data-live {
             a.skip href="#content" { "Skip to the content" }
             p.lost role="alert" { "The job does not answer. It may have ended. This is the last that was seen." }
+            p.paused role="status" { "Paused while text is selected" }
             (header(page, view))
             main #content { (content) }
         }

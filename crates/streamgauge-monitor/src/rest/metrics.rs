@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 use streamgauge_metrics::{Distribution, Reading, Value};
 
 use super::{Answer, Moment};
-use crate::frame::{Metric, Owner, escape, skew};
+use crate::frame::{MARKERS, Metric, Owner, escape, skew};
 use crate::http::{Refusal, Request};
 
 /// What follows a histogram's name. The last is not listed, since it is the median by another name.
@@ -60,6 +60,18 @@ impl<'a> Scope<'a> {
     }
 
     fn find(&self, id: &str) -> Option<Found<'a>> {
+        self.find_exactly(id).or_else(|| self.last_markers(id.strip_prefix("latency_")?))
+    }
+
+    /// What a bare `latency_p50` means: the markers where they leave the task.
+    fn last_markers(&self, suffix: &str) -> Option<Found<'a>> {
+        let mut metrics =
+            self.owners.iter().rev().flat_map(|(_, owner)| self.at.frame.metrics(*owner));
+        let (_, metric) = metrics.find(|(id, _)| id.ends_with(MARKERS))?;
+        Some(Found(metric, SUFFIXES.into_iter().find(|known| *known == suffix)?))
+    }
+
+    fn find_exactly(&self, id: &str) -> Option<Found<'a>> {
         self.owners.iter().find_map(|(prefix, owner)| {
             let metric = |id: &str, wants_histogram: bool| {
                 let metric = self.at.frame.metric(*owner, id.strip_prefix(prefix)?);
@@ -132,16 +144,24 @@ fn values_or_ids(
     }
 }
 
-/// A marker's histogram has its operator and subtask in its id, so it is found without them too.
-fn marker_text(at: &Moment<'_>, id: &str) -> Option<String> {
-    let tasks = (0..at.plan.tasks.len()).filter(|_| id.starts_with("latency."));
-    let found = tasks.into_iter().find_map(|task| Scope::of(at, Owner::Task(task)).find(id))?;
-    found.text(found.0.values().next()?.0)
+/// A marker's id, asked for with no subtask, is looked for in these tasks. The slowest subtask counts.
+fn marker_text(at: &Moment<'_>, tasks: std::ops::Range<usize>, id: &str) -> Option<String> {
+    let found = tasks
+        .rev()
+        .filter(|_| id.starts_with("latency"))
+        .find_map(|task| Scope::of(at, Owner::Task(task)).find(id))?;
+    let subtasks =
+        found.0.values().filter_map(|(subtask, _)| Some((subtask, found.number(subtask)?)));
+    found.text(subtasks.max_by(|a, b| a.1.total_cmp(&b.1))?.0)
 }
 
 pub(super) fn of_owner(at: &Moment<'_>, request: &Request, owner: Owner) -> Json {
     let scope = Scope::of(at, owner);
-    let text = |id: &str| scope.find(id).map_or_else(|| marker_text(at, id), |found| found.text(0));
+    let text = |id: &str| {
+        scope
+            .find(id)
+            .map_or_else(|| marker_text(at, 0..at.plan.tasks.len(), id), |found| found.text(0))
+    };
     values_or_ids(request, text, || scope.ids().map(|(id, _)| id).collect())
 }
 
@@ -159,11 +179,12 @@ pub(super) fn of_subtask(at: &Moment<'_>, request: &Request, task: usize, subtas
 
 pub(super) fn of_vertex(at: &Moment<'_>, request: &Request, task: usize) -> Json {
     let scope = Scope::of(at, Owner::Task(task));
-    let text = |id: &str| {
-        let (subtask, rest) = id.split_once('.')?;
-        subtask
-            .parse()
-            .map_or_else(|_| marker_text(at, id), |subtask| scope.find(rest)?.text(subtask))
+    let text = |id: &str| match id
+        .split_once('.')
+        .and_then(|(subtask, rest)| Some((subtask.parse().ok()?, rest)))
+    {
+        Some((subtask, rest)) => scope.find(rest)?.text(subtask),
+        None => marker_text(at, task..task + 1, id),
     };
     let ids = scope.ids().flat_map(|(id, metric)| {
         metric.values().map(move |(subtask, _)| format!("{subtask}.{id}"))

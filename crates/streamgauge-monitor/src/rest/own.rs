@@ -74,8 +74,19 @@ fn history(at: &Moment<'_>, request: &Request) -> Answer {
     let history = at.watch.history.read();
     let span = history.last(last.transpose()?.map_or(u64::MAX, |last| last.as_millis() as u64));
     let lines = span.lines(owner, &id, figure);
-    if lines.is_empty() && at.frame.metric(owner, &id).any_value().is_none() {
-        return Err(Refusal::not_found(format_args!("metric {id} of {key}")));
+    match at.frame.metric(owner, &id).any_value() {
+        None if lines.is_empty() => {
+            return Err(Refusal::not_found(format_args!("metric {id} of {key}")));
+        }
+        Some(value)
+            if matches!(value, streamgauge_metrics::Value::Histogram(_))
+                == (figure == Figure::Value) =>
+        {
+            return Err(Refusal::bad(
+                "a histogram needs a figure such as p99, and other metrics take none",
+            ));
+        }
+        _ => {}
     }
     let series =
         lines.into_iter().map(|(subtask, values)| json!({"subtask": subtask, "values": values}));

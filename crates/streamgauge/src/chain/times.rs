@@ -4,7 +4,7 @@
 //! monotonic clock.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::Flow;
 
@@ -60,6 +60,8 @@ pub(crate) struct TaskTimes {
     /// The subtasks downstream that share the worker, and their time on it when our last turn ended.
     downstream: Vec<Arc<TaskTimes>>,
     downstream_mark: AtomicU64,
+    /// A subtask that has ended may still be woken, but waits for nothing.
+    has_ended: AtomicBool,
     ready_since: ReadySince,
 }
 
@@ -80,6 +82,7 @@ impl TaskTimes {
             blocked_since: AtomicU64::new(NEVER),
             downstream,
             downstream_mark: AtomicU64::new(0),
+            has_ended: AtomicBool::new(false),
             ready_since: ReadySince(AtomicU64::new(NEVER)),
         }
     }
@@ -103,6 +106,7 @@ impl TaskTimes {
 
     /// `flow` is `None` when the subtask has ended.
     pub(super) fn end_turn(&self, flow: Option<Flow>, now: u64, wake_at: u64) {
+        self.has_ended.store(flow.is_none(), Relaxed);
         let woken = self.ready_since.0.load(Relaxed) != NEVER;
         let ready = match flow {
             None => NEVER,
@@ -139,7 +143,7 @@ impl TaskTimes {
 
     /// The present wait for the worker, as held time and waited time.
     fn waiting(&self, now: u64) -> (u64, u64) {
-        if self.busy.is_running() || self.blocked.is_running() {
+        if self.busy.is_running() || self.blocked.is_running() || self.has_ended.load(Relaxed) {
             return (0, 0);
         }
         let wait = now.saturating_sub(self.ready_since.0.load(Relaxed));
@@ -199,6 +203,15 @@ mod tests {
         let (source, downstream) = source_behind_downstream();
         assert_eq!(source.totals(905 * MS).held, 900 * MS);
         assert_eq!(downstream.totals(905 * MS).busy, 900 * MS);
+    }
+
+    #[test]
+    fn a_task_that_has_ended_is_not_held_when_it_is_woken() {
+        let (source, _downstream) = source_behind_downstream();
+        source.begin_turn(5 * MS);
+        source.end_turn(None, 5 * MS, NEVER);
+        source.mark_ready(6 * MS);
+        assert_eq!((source.totals(905 * MS).held, source.totals(905 * MS).waited), (0, 0));
     }
 
     #[test]

@@ -102,7 +102,10 @@ impl<'a> Coordinator<'a> {
                 self.trigger(true, None);
             } else if let Some(request) = self.savepoints.pop_front() {
                 match (self.admit(&request), request.after) {
-                    (Err(error), _) => drop(request.reply.send(Err(error))),
+                    (Err(error), _) => {
+                        tracing::warn!("no savepoint was taken: {error}");
+                        let _ = request.reply.send(Err(error));
+                    }
                     (Ok(()), AfterSavepoint::Finish) => self.last_savepoint = Some(request),
                     (Ok(()), after) => {
                         self.trigger(after == AfterSavepoint::Suspend, Some(request))

@@ -85,6 +85,11 @@ fn a_report_has_the_same_pages_with_no_server() {
     browser.click("header nav a", "Metrics");
     browser.press("/full-restarts");
     assert_eq!(browser.texts("tbody th"), ["fullRestarts"]);
+    browser.click("header nav a", "Overview");
+    browser.click(".graph a", COUNT);
+    browser.click(".heading nav a", "Metrics");
+    browser.press("/latency_p50");
+    assert_eq!(browser.texts("tbody th"), ["markerLatencyMs_p99"]);
 }
 
 #[test]
@@ -96,7 +101,7 @@ fn loose_names_are_found_and_charted_by_keyboard_and_keep_their_url() {
     browser.click(".heading nav a", "Metrics");
     let page = browser.eval("location.href");
     for (typed, found) in [
-        ("latency_p50", ".latency_p50 · Task of"),
+        ("latency_p50", "markerLatencyMs_p50 · </script>"),
         ("checkpointDuration", "lastCheckpointDuration · Job"),
         ("records-in", "numRecordsIn · </script>"),
     ] {

@@ -75,6 +75,7 @@ fn metrics_watermarks_checkpoints_and_failures_have_flinks_shapes() {
         let both =
             served.get(&format!("{path}/metrics?get={median}latency_p50,{median}latency_median"));
         assert!(matches!(values(&both)[..], [p50, median] if p50 == median), "{both}");
+        assert_eq!(values(&served.get(&format!("{path}/metrics?get=latency_p50"))).len(), 1);
     }
 
     let checkpoints = served.get(&format!("{job}/checkpoints"));
