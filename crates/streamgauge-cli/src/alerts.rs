@@ -7,12 +7,14 @@ use std::time::Duration;
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize, Serializer};
+use streamgauge::Alert;
 use streamgauge::connectors::{FileSink, Print};
 use streamgauge::metrics::config::parse_duration;
 use streamgauge::prelude::*;
 
 use crate::event::{ALERTS, Event, LATE, RawLine};
 
+const ALERT: &str = "ERROR_RATE_HIGH";
 const LATE_EVENTS: OutputTag<Event> = OutputTag::new("late");
 /// Thresholds are kept in these parts of a percent, so that comparing them is exact.
 const PARTS: u64 = 1_000_000_000;
@@ -149,10 +151,13 @@ impl Rule {
         });
 
         let judged = rows.rich_flat_map(move |ctx| {
-            let alerts = ctx.add_accumulator(ALERTS)?;
+            let (alerts, client) = (ctx.add_accumulator(ALERTS)?, ctx.alerts());
             Ok(move |row: Row| {
                 let broken = self.is_broken_by(row.value);
                 alerts.add(broken.into());
+                if broken {
+                    client.publish(alert(&row, window));
+                }
                 Ok((broken || self.all).then_some(row))
             })
         });
@@ -162,7 +167,7 @@ impl Rule {
             rows = rows.key_by(|_| ()).process(sort).set_parallelism(1).name("Sort").uid("sort");
         }
         let printed = rows.map(move |Windowed { start, end, key, value, partial, .. }| Printed {
-            alert: self.is_broken_by(value).then_some("ERROR_RATE_HIGH"),
+            alert: self.is_broken_by(value).then_some(ALERT),
             key,
             window_start: start,
             window_end: end,
@@ -178,6 +183,19 @@ impl Rule {
         sink.name("Alerts").uid("alerts");
         late.name("Late").uid("late")
     }
+}
+
+/// It is resolved once the key has had a window without it.
+fn alert(
+    Windowed { key, start, value: Tally { total, errors }, .. }: &Row,
+    window: Duration,
+) -> Alert {
+    let summary = format_args!("{errors} of {total} events were errors in the window from {start}");
+    Alert::new(ALERT)
+        .label("key", key)
+        .summary(summary)
+        .lasting(2 * window + Duration::from_secs(2))
+        .unlogged()
 }
 
 struct Sort(ListState<Row>);

@@ -14,7 +14,7 @@ pub const ALERTS: AccumulatorKey<LongCounter> = AccumulatorKey::new("alerts");
 /// A line as it was read.
 pub type RawLine = Box<[u8]>;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Event {
     pub key: CompactString,
     pub time: Timestamp,

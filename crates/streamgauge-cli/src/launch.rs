@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use streamgauge::metrics::reporters::{Prometheus, Reporters};
-use streamgauge::{Environment, LaunchOptions, Result};
+use streamgauge::{AlertRule, Environment, LaunchOptions, Result, monitor};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Job")]
@@ -38,6 +38,19 @@ impl JobFlags {
         let env = Environment::launch(options)?;
         if !Reporters::are_configured(&env.config()) {
             env.add_reporter("prom", Prometheus::default());
+        }
+        // Here an error is a kind of event, and not a record that a function failed on.
+        let config = env.config();
+        let rule = |option: &str| format!("alerts.rule.error-rate.{option}");
+        let is_changed = config.iter().any(|(key, _)| key.starts_with(&rule("")));
+        if config.get(&rule("metric")).is_none()
+            && (is_changed || monitor::Settings::has_ready_made_alerts(&config))
+        {
+            env.add_alert_rule(
+                AlertRule::new("error-rate")
+                    .metric("accumulators.errors")
+                    .divided_by("accumulators.events"),
+            );
         }
         Ok(env)
     }

@@ -4,7 +4,9 @@ mod alerts;
 mod check;
 mod control;
 mod demo;
+mod doctor;
 mod event;
+mod faults;
 mod input;
 mod launch;
 mod live;
@@ -31,6 +33,8 @@ enum Command {
     Demo(demo::Demo),
     /// Say what is wrong with a configuration, and which reporters it would start
     Check(check::Check),
+    /// Say why a job is slow or stuck, be it ours or Flink's; exit 0 if healthy, 1 if not, 2 if unknown
+    Doctor(doctor::Doctor),
     /// Show the job that is served at a URL, or the jobs of a Flink cluster
     List(control::List),
     /// Have a running job take a savepoint, and print its path
@@ -48,6 +52,7 @@ fn main() -> ExitCode {
         Command::Watch(watch) => watch.run(),
         Command::Demo(demo) => demo.run(),
         Command::Check(check) => check.run(),
+        Command::Doctor(doctor) => return doctor.run(),
         Command::List(list) => list.run(),
         Command::Savepoint(savepoint) => savepoint.run(AfterSavepoint::Continue),
         Command::Stop(stop) => stop.run(),

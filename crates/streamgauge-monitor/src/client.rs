@@ -1,7 +1,7 @@
 //! A client for the REST API of a job, or of a Flink cluster.
 
 use std::net::ToSocketAddrs;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -10,11 +10,12 @@ use streamgauge_metrics::net::{Endpoint, Http, Method, Reply, StatusCode};
 
 use crate::http::token_file;
 use crate::settings::DEFAULT_PORT;
-use crate::{AfterSavepoint, pages};
+use crate::{AfterSavepoint, Diagnosis, flink, pages};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(15);
 const LONGEST_REPLY: usize = 256 << 20;
+const SETTLING: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(100);
 
 /// Why a call failed.
@@ -177,6 +178,24 @@ impl Client {
                 return path.ok_or_else(|| format!("the savepoint failed: {cause}").into());
             }
             std::thread::sleep(POLL);
+        }
+    }
+
+    /// Waits until the job can be judged: up to 10 s after one of ours has started, and 20 to 30 s
+    /// for one of Flink's.
+    pub fn diagnose(&self, job: &str) -> Result<Diagnosis, ClientError> {
+        let began = Instant::now();
+        loop {
+            match self.send(Method::GET, "/streamgauge/v1/diagnosis", "")? {
+                reply if reply.status == StatusCode::NOT_FOUND => return flink::examine(self, job),
+                reply
+                    if reply.status == StatusCode::SERVICE_UNAVAILABLE
+                        && began.elapsed() < SETTLING =>
+                {
+                    std::thread::sleep(5 * POLL)
+                }
+                reply => return Ok(serde_json::from_slice(&self.success(reply)?)?),
+            }
         }
     }
 

@@ -110,12 +110,16 @@ pub(crate) fn date(millis: i64) -> String {
 
 /// In its two largest units, such as `3 h 5 min`.
 pub(crate) fn period(millis: u64) -> String {
+    let both = |many: u64, large: &str, few: u64, small: &str| match few {
+        0 => format!("{many} {large}"),
+        _ => format!("{many} {large} {few} {small}"),
+    };
     match millis / 1000 {
         0..10 => Unit::Millis.show(millis as f64),
         seconds @ 10..60 => format!("{seconds} s"),
-        seconds @ 60..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
-        seconds @ 3600..86_400 => format!("{} h {} min", seconds / 3600, seconds / 60 % 60),
-        seconds => format!("{} d {} h", seconds / 86_400, seconds / 3600 % 24),
+        seconds @ 60..3600 => both(seconds / 60, "min", seconds % 60, "s"),
+        seconds @ 3600..86_400 => both(seconds / 3600, "h", seconds / 60 % 60, "min"),
+        seconds => both(seconds / 86_400, "d", seconds / 3600 % 24, "h"),
     }
 }
 

@@ -1,12 +1,13 @@
 //! The one way from the monitor to the engine.
 
-use streamgauge_metrics::Snapshot;
 use streamgauge_metrics::accumulators::Accumulators;
+use streamgauge_metrics::{MetricGroup, Snapshot};
 
 use crate::status::Status;
+use crate::{Alerts, Names};
 
 /// A job, as the monitor sees it. Any thread may call these.
-pub trait Job: Send + Sync + 'static {
+pub trait Job: Names + Send + Sync + 'static {
     /// Every metric, as it is now.
     fn snapshot(&self) -> Snapshot;
 
@@ -15,6 +16,12 @@ pub trait Job: Send + Sync + 'static {
 
     /// The accumulators, merged over the operators and subtasks for which `includes` holds.
     fn accumulators(&self, includes: &dyn Fn(usize, usize) -> bool) -> Accumulators;
+
+    /// A group in the job's scope, in which the calling thread may register metrics.
+    fn metric_group(&self) -> MetricGroup;
+
+    /// Where its functions publish their alerts.
+    fn alerts(&self) -> Alerts;
 
     /// Begins to end it.
     fn cancel(&self);

@@ -2,46 +2,41 @@
 
 use std::net::SocketAddr;
 use std::sync::{Arc, mpsc};
-use std::time::{Duration, Instant};
+use std::thread::JoinHandle;
 
 use streamgauge_metrics::ConfigError;
 
 use crate::http::Server;
 use crate::plan::Plan;
+use crate::recorder::Recorder;
 use crate::watch::Watch;
-use crate::{Job, Settings, pages};
-
-const INTERVAL: Duration = Duration::from_secs(1);
-/// With so many series that a recording takes over a tenth of the interval, it is made less often.
-const REST_FOR_WORK: u32 = 10;
-const LONGEST_INTERVAL: Duration = Duration::from_secs(10);
+use crate::{Finding, Job, Settings, pages};
 
 /// Watches a job until it is dropped.
 pub struct Monitor {
     watch: Arc<Watch>,
     server: Option<Server>,
-    _recording: mpsc::Sender<()>,
+    /// The thread ends once the sender is gone.
+    recorder: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
 }
 
 impl Monitor {
-    /// Begins to keep the job's history, and to serve it if the settings say so.
+    /// Begins to keep the job's history, to diagnose it and to alert, and serves it if the settings say so.
     pub fn start(settings: Settings, plan: Plan, job: impl Job) -> Result<Self, ConfigError> {
-        let watch = Arc::new(Watch::new(plan, Box::new(job)));
+        let watch = Arc::new(Watch::new(plan, Box::new(job), settings.diagnoses));
         let server = settings.rest.map(|rest| Server::start(rest, &watch)).transpose()?;
-        let ((recording, stopped), theirs) = (mpsc::channel(), Arc::clone(&watch));
-        let record = move || {
-            let mut wait = INTERVAL;
-            while stopped.recv_timeout(wait) == Err(mpsc::RecvTimeoutError::Timeout) {
-                let began = Instant::now();
-                theirs.record();
-                let work = began.elapsed();
-                wait =
-                    (work * REST_FOR_WORK).clamp(INTERVAL, LONGEST_INTERVAL).saturating_sub(work);
+        let url = server.as_ref().map(Server::address).map(|address| {
+            match address.ip().is_unspecified() {
+                true => format!("http://{}:{}/alerts", watch.plan.host, address.port()),
+                false => format!("http://{address}/alerts"),
             }
-        };
-        let thread = std::thread::Builder::new().name("monitor".into());
-        thread.spawn(record).map_err(|error| ConfigError::new("the monitor", error))?;
-        Ok(Self { watch, server, _recording: recording })
+        });
+        let ((running, stopped), theirs) = (mpsc::channel(), Arc::clone(&watch));
+        let thread = std::thread::Builder::new()
+            .name("monitor".into())
+            .spawn(move || Recorder::run(theirs, settings.alerts, url, stopped));
+        let thread = thread.map_err(|error| ConfigError::new("the monitor", error))?;
+        Ok(Self { watch, server, recorder: Some((running, thread)) })
     }
 
     /// Where the pages and the REST API are served.
@@ -49,9 +44,27 @@ impl Monitor {
         self.server.as_ref().map(Server::address)
     }
 
+    /// What diagnosis last found, unless it cannot tell yet.
+    pub fn findings(&self) -> Option<Vec<Finding>> {
+        self.watch.findings.lock().clone()
+    }
+
+    /// For a job that has ended: records its last moment, and sends its last alerts.
+    pub fn finish(&mut self) {
+        if let Some((running, thread)) = self.recorder.take() {
+            drop(running);
+            let _ = thread.join();
+        }
+    }
+
     /// All the pages as they are now, as one HTML document that needs nothing else.
     pub fn report(&self) -> String {
-        self.watch.record();
         pages::report(&self.watch)
+    }
+}
+
+impl Drop for Monitor {
+    fn drop(&mut self) {
+        self.finish();
     }
 }

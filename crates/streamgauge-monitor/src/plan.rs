@@ -19,6 +19,8 @@ pub struct Plan {
     pub operators: Vec<Operator>,
     /// Threads that run tasks.
     pub workers: usize,
+    /// Those that the process may use, if that is known.
+    pub cores: Option<usize>,
     /// The default for operators.
     pub parallelism: usize,
     /// The greatest parallelism of a keyed operator.
@@ -76,6 +78,8 @@ pub struct Operator {
     pub task: usize,
     /// Where it stands.
     pub role: Role,
+    /// Whether watermarks begin here.
+    pub assigns_time: bool,
     /// The operators that feed it.
     pub inputs: Vec<usize>,
 }

@@ -4,8 +4,11 @@ use streamgauge_metrics::config::Section;
 use streamgauge_metrics::net::Listen;
 use streamgauge_metrics::{Config, ConfigError};
 
+use crate::alerts;
+
 pub(crate) const DEFAULT_PORT: u16 = 8081;
 const ENABLED: &str = "rest.enabled";
+pub(crate) const DIAGNOSIS: &str = "diagnosis.enabled";
 const PORTS: [&str; 2] = ["rest.port", "rest.bind-port"];
 const NAMES: [&str; 2] = ["rest.bind-address", "rest.address"];
 pub(crate) const TOKEN: &str = "rest.token";
@@ -17,6 +20,8 @@ pub(crate) const SAVEPOINT_FOLDER: [&str; 2] =
 /// What the monitor does for a job.
 pub struct Settings {
     pub(crate) rest: Option<Rest>,
+    pub(crate) diagnoses: bool,
+    pub(crate) alerts: alerts::Settings,
 }
 
 pub(crate) struct Rest {
@@ -30,19 +35,43 @@ pub(crate) struct Rest {
 }
 
 impl Settings {
-    /// The keys that it reads.
+    /// Whether it reads this key, though that is not among its [`keys`](Self::keys).
+    pub fn reads(key: &str) -> bool {
+        alerts::PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+    }
+
+    /// Whether `config` leaves diagnosis on.
+    pub fn diagnoses(config: &Config) -> Result<bool, ConfigError> {
+        Ok(config.flag(DIAGNOSIS)?.unwrap_or(true))
+    }
+
+    /// Whether `config` turns the ready-made alert rules on.
+    pub fn has_ready_made_alerts(config: &Config) -> bool {
+        alerts::Settings::read(config).is_ok_and(|alerts| alerts.has_defaults)
+    }
+
+    /// The keys of fixed spelling that it reads.
     pub fn keys() -> impl Iterator<Item = &'static str> {
-        [&[ENABLED, TOKEN, PROTECT_READS, ALLOWED_HOSTS][..], &PORTS, &NAMES, &SAVEPOINT_FOLDER]
-            .into_iter()
-            .flatten()
-            .copied()
+        [
+            &[DIAGNOSIS, alerts::DEFAULTS, ENABLED, TOKEN, PROTECT_READS, ALLOWED_HOSTS][..],
+            &PORTS,
+            &NAMES,
+            &SAVEPOINT_FOLDER,
+        ]
+        .into_iter()
+        .flatten()
+        .copied()
     }
 
     /// Unless `config` says, there is a server if it has a port or `serves_by_default` holds.
     pub fn read(config: &Config, serves_by_default: bool) -> Result<Self, ConfigError> {
         let has_port = PORTS.iter().any(|key| config.get(key).is_some());
         let serves = config.flag(ENABLED)?.unwrap_or(serves_by_default || has_port);
-        Ok(Self { rest: serves.then(|| Rest::read(config)).transpose()? })
+        Ok(Self {
+            rest: serves.then(|| Rest::read(config)).transpose()?,
+            diagnoses: Self::diagnoses(config)?,
+            alerts: alerts::Settings::read(config)?,
+        })
     }
 }
 

@@ -5,17 +5,21 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
 
-use crate::Job;
 use crate::frame::Frame;
 use crate::history::History;
 use crate::pages::Layout;
 use crate::plan::Plan;
 use crate::status::Status;
+use crate::{Finding, Job, alerts};
 
 pub(crate) struct Watch {
     pub(crate) plan: Plan,
     pub(crate) job: Box<dyn Job>,
     pub(crate) history: RwLock<History>,
+    pub(crate) diagnoses: bool,
+    /// `None` while diagnosis cannot tell.
+    pub(crate) findings: Mutex<Option<Vec<Finding>>>,
+    pub(crate) alerts: Mutex<alerts::Overview>,
     pub(crate) layout: OnceLock<Layout>,
     /// One moment by both clocks. Later ones are told by the first, which never steps.
     origin: (Instant, u64),
@@ -28,12 +32,22 @@ pub(crate) fn system_ms() -> u64 {
 }
 
 impl Watch {
-    pub(crate) fn new(mut plan: Plan, job: Box<dyn Job>) -> Self {
+    pub(crate) fn new(mut plan: Plan, job: Box<dyn Job>, diagnoses: bool) -> Self {
         crate::secrets::hide(&mut plan.settings);
         crate::secrets::hide(&mut plan.parameters);
         let origin = (Instant::now(), system_ms());
         let history = RwLock::new(History::new(origin.1));
-        Self { plan, job, history, layout: OnceLock::new(), origin, latest: Mutex::default() }
+        Self {
+            plan,
+            job,
+            history,
+            diagnoses,
+            findings: Mutex::default(),
+            alerts: Mutex::default(),
+            layout: OnceLock::new(),
+            origin,
+            latest: Mutex::default(),
+        }
     }
 
     pub(crate) fn now_ms(&self) -> u64 {
@@ -54,11 +68,5 @@ impl Watch {
         });
         *latest = Some(Arc::clone(&frame));
         (status, frame)
-    }
-
-    /// Adds the present moment to the history.
-    pub(crate) fn record(&self) {
-        let (_, frame) = self.look(Duration::ZERO);
-        self.history.write().record(&self.plan, &frame);
     }
 }

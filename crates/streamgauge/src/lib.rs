@@ -66,6 +66,7 @@ pub use streamgauge_metrics as metrics;
 pub use streamgauge_metrics::accumulators;
 pub use streamgauge_monitor as monitor;
 pub use streamgauge_monitor::status::JobState;
+pub use streamgauge_monitor::{Alert, AlertRule, Alerts, Statistic};
 pub use time::Timestamp;
 
 /// What most jobs need.
@@ -90,6 +91,7 @@ pub mod prelude {
 #[doc = include_str!("../../../docs/jobs.md")]
 #[doc = include_str!("../../../docs/windows.md")]
 #[doc = include_str!("../../../docs/checkpoints.md")]
+#[doc = include_str!("../../../docs/alerts.md")]
 #[doc = include_str!("../../../docs/metrics.md")]
 #[doc = include_str!("../../../docs/reporters.md")]
 struct Manual;

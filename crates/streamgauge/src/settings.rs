@@ -65,6 +65,7 @@ pub(crate) struct Settings {
     pub(crate) recovery: Recovery,
     pub(crate) backend: Backend,
     pub(crate) record_latency: bool,
+    pub(crate) samples_keys: bool,
 }
 
 /// The settings of latency markers.
@@ -134,6 +135,7 @@ impl Settings {
             recovery: Recovery::read(config)?,
             backend: Backend::read(config)?,
             record_latency: config.flag(RECORD_LATENCY)?.unwrap_or(true),
+            samples_keys: streamgauge_monitor::Settings::diagnoses(config)?,
             chaining: config.flag(CHAINING)?.or(config.flag(OLD_CHAINING)?).unwrap_or(true),
             tm_id: config.get(RESOURCE_ID).map_or_else(|| format!("{host}:0"), String::from),
             host,
@@ -157,7 +159,8 @@ impl OtherKeys {
         for (key, _) in config.iter().filter(|(key, _)| {
             !(known_keys().any(|known| known == *key)
                 || Backend::reads(key)
-                || Reporters::reads(key))
+                || Reporters::reads(key)
+                || streamgauge_monitor::Settings::reads(key))
         }) {
             match problem_with(key) {
                 Some(problem) => problems.push(ConfigError::new(key, problem)),
@@ -172,6 +175,9 @@ impl OtherKeys {
 fn problem_with(key: &str) -> Option<String> {
     if let Some(meant) = closest(key, known_keys()) {
         return Some(format!("no such setting; did you mean {meant}?"));
+    }
+    if closest(key.split_once('.')?.0, ["alerts"]).is_some() {
+        return Some("no such setting; there are alerts.rule.NAME.*, alerts.webhook.* and alerts.alertmanager.*".into());
     }
     let is_for_metrics = closest(key.split_once('.')?.0, ["metrics"]).is_some();
     let is_inert = INERT_METRICS.iter().any(|prefix| key.starts_with(prefix));

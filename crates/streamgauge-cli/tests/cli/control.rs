@@ -71,12 +71,14 @@ fn a_configured_token_must_be_given() {
 #[test]
 #[ignore = "needs a network namespace"]
 fn the_port_moves_on_from_8081_and_off_loopback_reading_takes_the_token() {
-    let script = r#"ip link set lo up
+    let script = r#"ip link set lo up; export XDG_STATE_HOME=$PWD
+        mkdir streamgauge; echo stale > "streamgauge/$(uname -n)-127.0.0.1-8082.token"
         "$0" demo > /dev/null & until "$0" list 2> /dev/null; do sleep 0.1; done
         "$0" demo -D rest.bind-address=0.0.0.0 > /dev/null & until "$0" list 8082 2> /dev/null; do sleep 0.1; done
         XDG_STATE_HOME=/nowhere "$0" list 8082
         "$0" cancel 8081; "$0" cancel 8082; wait"#;
-    let mut command = Command::new("unshare");
+    let (scene, mut command) = (Scene::new(), Command::new("unshare"));
+    command.current_dir(scene.path("")).args(["--pid", "--kill-child", "--mount-proc"]);
     command.args([
         "--map-root-user",
         "--net",

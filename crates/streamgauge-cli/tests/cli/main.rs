@@ -4,6 +4,7 @@ mod check;
 mod checkpoints;
 mod control;
 mod demo;
+mod doctor;
 mod files;
 mod live;
 #[path = "../../../streamgauge/tests/support/mod.rs"]

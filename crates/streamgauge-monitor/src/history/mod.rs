@@ -101,6 +101,13 @@ impl History {
         self.times[self.times.len() - 1]
     }
 
+    /// Since the first moment that has values of the present attempt.
+    pub(crate) fn time_since_restart_ms(&self) -> u64 {
+        let first =
+            self.restarts.partition_point(|restarts| Some(restarts) < self.restarts.last()).max(1);
+        self.times.get(first).map_or(0, |first| self.now_ms() - first)
+    }
+
     /// The moments that cover the last `millis`.
     pub(crate) fn last(&self, millis: u64) -> Span<'_> {
         Span::new(self, self.before(self.times.len() - 1, millis))

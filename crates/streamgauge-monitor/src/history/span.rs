@@ -46,6 +46,13 @@ impl<'a> Span<'a> {
         self.stored(owner, id, figure).map(|(subtask, line)| (subtask, values(line))).collect()
     }
 
+    /// That of one subtask, which is empty if it has none.
+    pub(crate) fn line(self, owner: Owner, id: &str, subtask: usize) -> Vec<f64> {
+        let line = self.stored(owner, id, Figure::Value).find(|(of, _)| *of == subtask);
+        line.map(|(_, line)| self.indexes().map(|index| line.get(index)).collect())
+            .unwrap_or_default()
+    }
+
     /// One line from those of all subtasks.
     pub(crate) fn combined(
         self,

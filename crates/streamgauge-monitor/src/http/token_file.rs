@@ -55,9 +55,11 @@ pub(crate) fn find(address: SocketAddr) -> Option<String> {
     let is_here =
         address.ip().is_loopback() || std::net::UdpSocket::bind((address.ip(), 0)).is_ok();
     let anywhere = [Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()];
-    let mut bound = [address.ip()].into_iter().chain(anywhere).filter(|_| is_here);
-    let read = |ip| {
-        std::fs::read_to_string(folder()?.join(name(SocketAddr::new(ip, address.port())))).ok()
-    };
-    bound.find_map(read).map(|token| token.trim().into())
+    let (folder, bound) =
+        (folder().filter(|_| is_here)?, [address.ip()].into_iter().chain(anywhere));
+    let paths = bound.map(|ip| folder.join(name(SocketAddr::new(ip, address.port()))));
+    // An older one is of a job that was killed.
+    let (_, newest) =
+        paths.filter_map(|path| Some((path.metadata().ok()?.modified().ok()?, path))).max()?;
+    Some(std::fs::read_to_string(newest).ok()?.trim().into())
 }

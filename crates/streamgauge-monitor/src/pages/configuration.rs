@@ -3,8 +3,8 @@
 use maud::{Markup, html};
 
 use super::Page;
-use super::widgets::{card, noted_card, number, pill, table};
-use crate::format::{Unit, date, whole};
+use super::widgets::{card, noted_card, number, outage, pill, table};
+use crate::format::{Unit, whole};
 use crate::frame::{Owner, escape};
 
 pub(super) fn draw(page: &Page<'_>) -> Markup {
@@ -57,7 +57,7 @@ fn reporters(page: &Page<'_>) -> Markup {
                 } }
                 td {
                     (reporter.action)
-                    @if let Some(outage) = &reporter.outage { div.bad { "Since " (date(outage.since_ms as i64)) ": " (outage.error) } }
+                    (outage(reporter))
                 }
                 @for id in ["numReports", "numFailedReports"] { (number(whole(figure(id)))) }
                 (number(Unit::Time.show(figure("lastSuccessTimestamp"))))

@@ -2,9 +2,9 @@
 
 use maud::{Markup, html};
 
-use super::Page;
 use super::layout::{Arrow, Layout, MOST_ROWS, Point, WIDTH};
 use super::view::View;
+use super::{Page, findings};
 use crate::format::Unit;
 use crate::frame::Owner;
 
@@ -82,7 +82,9 @@ fn chain(page: &Page<'_>, index: usize) -> Markup {
         task.operators.iter().map(|&operator| (operator, busy_of(Owner::Operator(operator)))),
     );
     if shown.len() > MOST_ROWS {
-        shown.sort_by_key(|&(_, busy)| -busy.unwrap_or(0.0) as i64);
+        shown.sort_by_key(|&(operator, busy)| {
+            (findings::of_operator(page, operator).next().is_none(), -busy.unwrap_or(0.0) as i64)
+        });
         shown.truncate(MOST_ROWS - 1);
         shown.sort_by_key(|&(operator, _)| operator);
     }
@@ -98,7 +100,9 @@ fn chain(page: &Page<'_>, index: usize) -> Markup {
                 }
             }
             @for &(operator, busy) in &shown {
-                a.step href=(page.href(&View::Operator(operator))) {
+                @let finding = findings::of_operator(page, operator).next();
+                a.step.flagged[finding.is_some()] href=(page.href(&View::Operator(operator))) {
+                    @if let Some(finding) = finding { span.badge role="img" title=(finding.kind) aria-label=(finding.kind) { "!" } }
                     span.name title=(page.plan.label(operator)) { (page.plan.label(operator)) }
                     span title="Records out" { (Unit::PerSecond.show(page.recent().mean_rate(Owner::Operator(operator), "numRecordsOut"))) }
                     b title="Busy" { (Unit::PerMille.show(busy)) }

@@ -4,10 +4,12 @@
 //! fetches the same URL again and patches what has changed.
 
 mod accumulators;
+mod alerts;
 mod chart;
 mod checkpoints;
 mod configuration;
 mod failures;
+mod findings;
 mod graph;
 mod latency;
 mod layout;
@@ -26,6 +28,8 @@ use maud::{Markup, html};
 use parking_lot::Mutex;
 
 use self::view::{Range, View};
+use crate::Finding;
+use crate::alerts::Overview;
 use crate::frame::Frame;
 use crate::history::{History, RECENT_MS, Span};
 use crate::http::{Reply, Request};
@@ -50,6 +54,8 @@ struct Page<'a> {
     status: &'a Status,
     frame: &'a Frame,
     history: &'a History,
+    findings: &'a Option<Vec<Finding>>,
+    alerts: &'a Overview,
     range: Range,
     is_report: bool,
 }
@@ -63,9 +69,21 @@ impl<'a> Page<'a> {
     ) -> String {
         let _alone = DRAWING.lock();
         let (status, frame) = &watch.look(FRESH);
+        let findings = &watch.findings.lock().clone();
+        let alerts = &watch.alerts.lock().clone();
         let history = &watch.history.read();
-        draw(&Page { watch, plan: &watch.plan, status, frame, history, range, is_report })
-            .into_string()
+        draw(&Page {
+            watch,
+            plan: &watch.plan,
+            status,
+            frame,
+            history,
+            findings,
+            alerts,
+            range,
+            is_report,
+        })
+        .into_string()
     }
 
     /// What charts show.
@@ -90,6 +108,7 @@ impl<'a> Page<'a> {
             View::Overview => overview::draw(self),
             View::Operator(index) => operator::draw(self, *index),
             View::Metrics(choice) => metrics::draw(self, choice),
+            View::Alerts => alerts::draw(self),
             View::Latency => latency::draw(self),
             View::Accumulators => accumulators::draw(self),
             View::Checkpoints => checkpoints::draw(self),

@@ -2,10 +2,10 @@
 
 use maud::{Markup, html};
 
-use super::Page;
 use super::chart::Chart;
 use super::view::View;
 use super::widgets::{bar, card, number, table, tile, time_shares};
+use super::{Page, findings};
 use crate::format::{Unit, whole};
 use crate::frame::{Owner, skew};
 use crate::history::Figure;
@@ -71,6 +71,7 @@ pub(super) fn draw(page: &Page<'_>, index: usize) -> Markup {
             (tile("Skew", &Unit::Ratio.show(skew_of(page, index)), "of records in"))
             (tile("Watermark lag", &Unit::Millis.show(lag), &least.map_or("no watermark".into(), |least| Unit::Time.show(least))))
         }
+        div.findings { (findings::list(page, findings::of_operator(page, index))) }
         (card("Subtasks", subtasks(page, index)))
         div.charts {
             (chart("Records in", Unit::PerSecond, span.rates(owner, "numRecordsIn")))

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::chart::Chart;
 use super::widgets::{card, noted_card, number, table, tile, time_shares};
-use super::{Page, graph, latency, operator};
+use super::{Page, findings, graph, latency, operator};
 use crate::format::{UNKNOWN, Unit, period, time, whole};
 use crate::frame::Owner;
 use crate::history::{Figure, RECORD_LATENCIES, combine};
@@ -22,6 +22,7 @@ const ENDS: [(&str, Role, &str, &str); 2] = [
 pub(super) fn draw(page: &Page<'_>) -> Markup {
     html! {
         (tiles(page))
+        (findings::all(page))
         @if let Some(failure) = page.status.failures.last().filter(|_| page.status.state == JobState::Failed) {
             (card(&format!("{} failed", failure.place), html! { pre.bad { (failure.message) } }))
         }

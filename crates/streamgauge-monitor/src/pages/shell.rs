@@ -6,6 +6,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::view::{Range, View};
 use super::widgets::{empty, state_pill};
 use super::{ICON, Page, SCRIPT, STYLE};
+use crate::alerts::State;
 use crate::format::date;
 
 fn document(title: &str, resources: Markup, body: Markup) -> Markup {
@@ -37,6 +38,9 @@ fn brand() -> Markup {
 
 fn header(page: &Page<'_>, view: &View) -> Markup {
     let badge = |tab: &View| match tab {
+        View::Alerts => {
+            page.alerts.alerts.iter().filter(|alert| alert.state == State::Firing).count() as u64
+        }
         View::Failures => page.status.failure_count,
         View::Configuration => {
             page.status.reporters.iter().filter(|one| one.outage.is_some()).count() as u64

@@ -8,6 +8,7 @@ pub(super) enum View {
     Overview,
     Operator(usize),
     Metrics(Choice),
+    Alerts,
     Latency,
     Accumulators,
     Checkpoints,
@@ -66,10 +67,11 @@ impl Range {
 }
 
 impl View {
-    pub(super) const PATHS: [&str; 8] = [
+    pub(super) const PATHS: [&str; 9] = [
         "",
         "operator",
         "metrics",
+        "alerts",
         "latency",
         "accumulators",
         "checkpoints",
@@ -82,6 +84,7 @@ impl View {
         vec![
             Overview,
             Self::metrics_of(None),
+            Alerts,
             Latency,
             Accumulators,
             Checkpoints,
@@ -114,6 +117,7 @@ impl View {
             Self::Overview => "Overview",
             Self::Operator(_) => "Subtasks",
             Self::Metrics(_) => "Metrics",
+            Self::Alerts => "Alerts",
             Self::Latency => "Latency",
             Self::Accumulators => "Accumulators",
             Self::Checkpoints => "Checkpoints",
@@ -148,7 +152,7 @@ impl View {
     }
 
     pub(super) fn has_charts(&self) -> bool {
-        !matches!(self, Self::Failures | Self::Configuration)
+        !matches!(self, Self::Alerts | Self::Failures | Self::Configuration)
     }
 
     pub(super) fn parameters(&self, plan: &Plan, range: Range) -> Vec<(&'static str, String)> {

@@ -1,6 +1,7 @@
 //! The small parts that pages share.
 
 use maud::{Markup, html};
+use streamgauge_metrics::reporters::ReporterHealth;
 
 use crate::format::{Unit, date};
 use crate::status::JobState;
@@ -47,6 +48,10 @@ pub(super) fn moment(millis: u64) -> Markup {
 
 pub(super) fn pill(class: &str, text: &str) -> Markup {
     html! { span.pill.(class) { (text) } }
+}
+
+pub(super) fn outage(sender: &ReporterHealth) -> Markup {
+    html! { @if let Some(outage) = &sender.outage { div.bad { "Since " (date(outage.since_ms as i64)) ": " (outage.error) } } }
 }
 
 pub(super) fn state_pill(state: JobState) -> Markup {

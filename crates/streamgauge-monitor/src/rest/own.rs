@@ -8,9 +8,10 @@ use super::{Answer, Moment, no_such_call};
 use crate::frame::Owner;
 use crate::history::Figure;
 use crate::http::{Refusal, Reply, Request};
+use crate::settings::DIAGNOSIS;
 use crate::status::JobState;
 use crate::watch::Watch;
-use crate::{pages, search};
+use crate::{Diagnosis, pages, search};
 
 const OPENAPI: &str = include_str!("../../assets/openapi.json");
 
@@ -25,11 +26,34 @@ pub(super) fn read(at: &Moment<'_>, request: &Request, call: &[&str]) -> Result<
     match call {
         ["openapi.json"] => Ok(Reply::new("application/json", OPENAPI)),
         ["report"] => Ok(Reply::download(pages::report(at.watch))),
+        ["diagnosis"] => diagnosis(at).map(|diagnosis| Reply::json(&diagnosis)),
+        ["alerts"] => Ok(Reply::json(&alerts(at))),
         ["operators"] => Ok(Reply::json(&operators(at))),
         ["metrics"] => Ok(Reply::json(&metrics(at, request))),
         ["history"] => history(at, request).map(|history| Reply::json(&history)),
         _ => Err(no_such_call(request)),
     }
+}
+
+fn diagnosis(at: &Moment<'_>) -> Answer {
+    let findings = at.watch.findings.lock().clone();
+    let (status, why) = match findings {
+        _ if at.status.state.has_ended() => (StatusCode::CONFLICT, "the job has ended".into()),
+        Some(findings) => return Ok(json!(Diagnosis { findings, limits: Vec::new() })),
+        None if at.watch.diagnoses => {
+            (StatusCode::SERVICE_UNAVAILABLE, "the job has not been running for long enough".into())
+        }
+        None => (StatusCode::CONFLICT, format!("{DIAGNOSIS} is false")),
+    };
+    Err(Refusal(status, why))
+}
+
+fn alerts(at: &Moment<'_>) -> Value {
+    let alerts = at.watch.alerts.lock().alerts.clone();
+    let alerts = alerts.iter().map(|alert| {
+        json!({"name": alert.name(), "state": alert.state, "labels": alert.labels, "summary": alert.summary, "since": alert.since_ms, "resolved": alert.resolved_ms})
+    });
+    json!({"alerts": Value::from_iter(alerts)})
 }
 
 fn operators(at: &Moment<'_>) -> Value {

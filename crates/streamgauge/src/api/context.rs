@@ -17,7 +17,8 @@ use crate::plan::{Graph, Placed};
 use crate::runtime::Job;
 use crate::state::Store;
 use crate::{
-    Data, Key, ListState, MapState, OnError, OperatorState, Parameters, Result, Ttl, ValueState,
+    Alerts, Data, Key, ListState, MapState, OnError, OperatorState, Parameters, Result, Ttl,
+    ValueState,
 };
 
 /// One subtask of one operator, while its function is being built.
@@ -186,6 +187,11 @@ impl RuntimeContext {
     /// wait uses this when it can go on.
     pub fn waker(&self) -> Waker {
         self.waker.clone()
+    }
+
+    /// Where a function publishes alerts of its own. They go where those of rules do.
+    pub fn alerts(&self) -> Alerts {
+        self.job.alerts.clone()
     }
 
     /// Tells a function, later on, whether the job has been asked to stop or to cancel.

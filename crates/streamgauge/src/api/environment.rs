@@ -19,7 +19,9 @@ use crate::operators::{Filter, SourceOperator};
 use crate::plan::{Node, Role};
 use crate::runtime::{Launch, local_wire, serde_wire};
 use crate::settings::{MARKER_INTERVAL, PARALLELISM};
-use crate::{Data, DataStream, JobError, JobHandle, JobResult, LaunchOptions, Parameters};
+use crate::{
+    AlertRule, Data, DataStream, JobError, JobHandle, JobResult, LaunchOptions, Parameters,
+};
 
 /// Holds one job's streams and settings until it is executed. Clones share them.
 #[derive(Clone, Default)]
@@ -117,6 +119,11 @@ impl Environment {
     pub fn add_reporter(&self, name: &str, reporter: impl Reporter) -> &Self {
         self.0.borrow_mut().launch.reporters.push((name.into(), Box::new(reporter)));
         self
+    }
+
+    /// Adds an alert rule, or changes the ready-made one of its name, by setting its keys.
+    pub fn add_alert_rule(&self, rule: AlertRule) -> &Self {
+        self.configure(&rule.into())
     }
 
     /// The records of a source.

@@ -11,7 +11,7 @@ use streamgauge_metrics::accumulators::{
     Accumulator, AccumulatorError, AccumulatorKey, Accumulators,
 };
 
-use streamgauge_monitor::AfterSavepoint;
+use streamgauge_monitor::{AfterSavepoint, Finding};
 
 use super::result_file::ResultFile;
 use super::summary;
@@ -74,6 +74,12 @@ impl JobHandle {
         self.execution.reporter_address(name)
     }
 
+    /// What diagnosis found within the last second, the most important first. It is `None` until
+    /// the job has run long enough to tell.
+    pub fn findings(&self) -> Option<Vec<Finding>> {
+        self.execution.monitor.findings()
+    }
+
     /// Where the web UI and the REST API are served, if they are.
     pub fn web_address(&self) -> Option<SocketAddr> {
         self.execution.monitor.address()
@@ -122,8 +128,9 @@ impl JobHandle {
     }
 
     /// Waits for the job to end.
-    pub fn wait(self) -> Result<JobResult, JobError> {
+    pub fn wait(mut self) -> Result<JobResult, JobError> {
         self.execution.wait();
+        self.execution.monitor.finish();
         let job = Arc::clone(&self.execution.job);
         let accumulators = job.registry.accumulators().merged();
         let report = self.report.map(|file| (file, self.execution.monitor.report()));

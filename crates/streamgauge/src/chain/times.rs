@@ -37,6 +37,8 @@ impl Stopwatch {
 #[derive(Clone, Default)]
 pub(crate) struct Totals {
     pub(crate) busy: u64,
+    /// The part of that in which it had its worker, and did not wait for something outside.
+    pub(crate) on_worker: u64,
     /// With work but no credit.
     pub(crate) blocked: u64,
     /// With work, while downstream tasks kept the worker for long.
@@ -156,6 +158,12 @@ impl TaskTimes {
         (held, wait - held)
     }
 
+    /// How long the subtask has now had work, but not its worker.
+    pub(crate) fn time_unserved(&self, now: u64) -> u64 {
+        let (held, waited) = self.waiting(now);
+        held + waited
+    }
+
     /// How long the subtask has now been without credit, and how long it has been held.
     pub(crate) fn stretches(&self, now: u64) -> (u64, u64) {
         (now.saturating_sub(self.blocked_since.load(Relaxed)), self.waiting(now).0)
@@ -165,6 +173,7 @@ impl TaskTimes {
         let (held, waited) = self.waiting(now);
         Totals {
             busy: self.busy.total(now),
+            on_worker: self.on_worker.total(now),
             blocked: self.blocked.total(now),
             held: self.held.load(Relaxed) + held,
             waited: self.waited.load(Relaxed) + waited,

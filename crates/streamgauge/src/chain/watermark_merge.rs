@@ -53,6 +53,16 @@ impl WatermarkMerge {
         active.map(|input| input.watermark).min()
     }
 
+    /// The active input that is furthest behind.
+    pub(crate) fn holder(&self) -> Option<usize> {
+        let active = self.inputs.iter().enumerate().filter(|(_, input)| input.active);
+        active.min_by_key(|(_, input)| input.watermark).map(|(index, _)| index)
+    }
+
+    pub(crate) fn greatest(&self) -> Timestamp {
+        self.greatest
+    }
+
     pub(crate) fn announced(&self) -> Timestamp {
         self.announced
     }

@@ -181,6 +181,11 @@ impl<'a, T: 'static> SourceOutput<'a, T> {
         self.out.emit_control(Control::SplitOpened(split));
     }
 
+    /// Gives an open split a name, such as `orders-3`, by which diagnosis speaks of it.
+    pub fn name_split(&mut self, split: u32, name: impl Into<String>) {
+        self.reading.gauges.split_names.lock().insert(split, name.into());
+    }
+
     /// Makes `split` the current one, in this call and later ones.
     pub fn switch_to_split(&mut self, split: u32) {
         self.leave_split();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::ErrorPolicy;
+use super::keyed_gauges::KeyedGauges;
 use crate::chain::{Batch, Collector, Control, Known, Operator, Parked, Turn};
 use crate::checkpoint::Snapshot;
 use crate::state::{KeyedState, KeyedView, Keying, Slot, StateView};
@@ -36,7 +37,7 @@ pub(crate) struct KeyedProcess<K, T, F> {
     slots: Vec<Slot>,
     has_ended: bool,
     closed: bool,
-    key_count: Known,
+    pub(super) gauges: KeyedGauges,
     /// When the snapshot at hand was begun, and how many milliseconds the last one took.
     saving_since: Option<u64>,
     saving_time: Known,
@@ -58,11 +59,11 @@ impl<K: Key, T, F: KeyedProcessFunction<K, T>> KeyedProcess<K, T, F> {
             errors: ErrorPolicy::of(&ctx),
             timing,
             keying,
+            gauges: KeyedGauges::register(&ctx, &store),
             state: KeyedState::open(&ctx, store)?,
             slots: Vec::new(),
             has_ended: false,
             closed: false,
-            key_count: Known::register(&ctx.built_in(), "numKeys"),
             saving_since: None,
             saving_time: Known::register(&ctx.built_in(), "checkpointSnapshotTimeMs"),
         })
@@ -144,6 +145,58 @@ impl<K: Key, T, F: KeyedProcessFunction<K, T>> KeyedProcess<K, T, F> {
         Ok(())
     }
 
+    pub(super) fn call_each(&mut self, batch: Batch<T>, out: &mut Collector<F::Out>) -> Result<()> {
+        self.begin_step(out, out.parked());
+        let Self { function, errors, state, slots, .. } = self;
+        slots.clear();
+        self.keying.slots(&batch.records, &mut state.table, slots)?;
+        state.touch(slots)?;
+        let KeyedState { table, store, .. } = state;
+        store.warm(slots);
+        let mut times = batch.times.into_iter();
+        batch.records.into_iter().zip(slots.iter()).try_for_each(|(record, &slot)| {
+            let timestamp = times.next();
+            out.set_time(timestamp);
+            let mut ctx = KeyedContext { key: table.key(slot), slot, store, timestamp };
+            function.process_element(record, &mut ctx, out).or_else(|error| errors.handle(error))
+        })?;
+        state.tidy();
+        Ok(())
+    }
+
+    /// With the windows that are kept outside its state, and the end of the `next` in event time.
+    pub(super) fn end_turn_with(
+        &mut self,
+        turn: &Turn,
+        more_timers: usize,
+        next: Option<Timestamp>,
+    ) -> Result<()> {
+        if let Some(began) = self.saving_since {
+            self.state.sweep()?;
+            let took = (turn.tick() - began) / NANOS_PER_MS;
+            if self.state.is_saving() {
+                turn.wake_after(Duration::ZERO);
+            } else {
+                self.saving_since = None;
+                self.saving_time.set(Some(took as i64));
+            }
+        }
+        let store = &self.state.store;
+        self.gauges.show(
+            self.state.key_count(),
+            store.timer_count() + more_timers,
+            store.next_timer(TimeDomain::Event).into_iter().chain(next).min(),
+        );
+        // A timer that is already due waits for the chain to drain, not for the clock.
+        let timer = self.state.store.next_timer(TimeDomain::Processing);
+        let timer = timer.filter(|&next| next > self.state.store.processing_time);
+        let expiry =
+            self.state.store.next_expiry().filter(|&next| next > self.state.store.expired_until);
+        let wanted = timer.into_iter().chain(expiry.map(|next| next + EXPIRY_SLACK)).min();
+        wanted.filter(|_| !self.closed).inspect(|&time| turn.wake_at(time));
+        Ok(())
+    }
+
     fn fire(&mut self, limit: usize, out: &mut Collector<F::Out>) -> Result<usize> {
         // No record sets a timer that a timer sets. Otherwise a recurring one would age for ever.
         self.begin_step(out, Parked::at(out.turn().now()));
@@ -175,22 +228,8 @@ impl<K: Key, T: 'static, F: KeyedProcessFunction<K, T>> Operator for KeyedProces
     type Out = F::Out;
 
     fn process(&mut self, batch: Batch<T>, out: &mut Collector<F::Out>) -> Result<()> {
-        self.begin_step(out, out.parked());
-        let Self { function, errors, state, slots, .. } = self;
-        slots.clear();
-        self.keying.slots(&batch.records, &mut state.table, slots)?;
-        state.touch(slots)?;
-        let KeyedState { table, store, .. } = state;
-        store.warm(slots);
-        let mut times = batch.times.into_iter();
-        batch.records.into_iter().zip(slots.iter()).try_for_each(|(record, &slot)| {
-            let timestamp = times.next();
-            out.set_time(timestamp);
-            let mut ctx = KeyedContext { key: table.key(slot), slot, store, timestamp };
-            function.process_element(record, &mut ctx, out).or_else(|error| errors.handle(error))
-        })?;
-        state.tidy();
-        Ok(())
+        self.gauges.keys.sample(&batch.records, &*self.keying, out.turn().now());
+        self.call_each(batch, out)
     }
 
     fn resume(&mut self, limit: usize, out: &mut Collector<F::Out>) -> Result<Option<usize>> {
@@ -251,25 +290,7 @@ impl<K: Key, T: 'static, F: KeyedProcessFunction<K, T>> Operator for KeyedProces
     }
 
     fn end_turn(&mut self, turn: &Turn) -> Result<()> {
-        if let Some(began) = self.saving_since {
-            self.state.sweep()?;
-            let took = (turn.tick() - began) / NANOS_PER_MS;
-            if self.state.is_saving() {
-                turn.wake_after(Duration::ZERO);
-            } else {
-                self.saving_since = None;
-                self.saving_time.set(Some(took as i64));
-            }
-        }
-        self.key_count.set(Some(self.state.key_count() as i64));
-        // A timer that is already due waits for the chain to drain, not for the clock.
-        let timer = self.state.store.next_timer(TimeDomain::Processing);
-        let timer = timer.filter(|&next| next > self.state.store.processing_time);
-        let expiry =
-            self.state.store.next_expiry().filter(|&next| next > self.state.store.expired_until);
-        let wanted = timer.into_iter().chain(expiry.map(|next| next + EXPIRY_SLACK)).min();
-        wanted.filter(|_| !self.closed).inspect(|&time| turn.wake_at(time));
-        Ok(())
+        self.end_turn_with(turn, 0, None)
     }
 
     fn close(&mut self) -> Result<()> {

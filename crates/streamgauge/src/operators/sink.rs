@@ -9,12 +9,13 @@ use crate::connectors::SinkWriter;
 use crate::time::NANOS_PER_MS;
 use crate::{Result, RuntimeContext};
 
-/// The age of records when they have been written, and its three parts.
-const LATENCIES: [&str; 4] = [
+/// The age of records when they have been written, its three parts, and the first two together.
+const LATENCIES: [&str; 5] = [
     "recordLatencyMs",
     "recordLatencyQueuedMs",
     "recordLatencyProcessingMs",
     "recordLatencyHeldMs",
+    "recordLatencyWithoutHeldMs",
 ];
 
 #[derive(PartialEq)]
@@ -32,7 +33,7 @@ enum Phase {
 pub(crate) struct SinkOperator<T, W> {
     writer: W,
     phase: Phase,
-    latencies: Option<[FractionalHistogram; 4]>,
+    latencies: Option<[FractionalHistogram; 5]>,
     input: PhantomData<fn(T)>,
 }
 
@@ -56,7 +57,8 @@ impl<T: 'static, W: SinkWriter<T>> Operator for SinkOperator<T, W> {
         batch.records.into_iter().try_for_each(|record| self.writer.write(record))?;
         out.metrics().records_out.inc_by(records);
         if let Some((histograms, now)) = self.latencies.as_ref().zip(out.charge(&mut origin)) {
-            let parts = [origin.age(now), origin.queued(now), origin.processing, origin.held];
+            let (age, queued) = (origin.age(now), origin.queued(now));
+            let parts = [age, queued, origin.processing, origin.held, queued + origin.processing];
             for (histogram, nanos) in histograms.iter().zip(parts) {
                 histogram.update(nanos as f64 / NANOS_PER_MS as f64, records);
             }

@@ -29,7 +29,7 @@ enum Phase {
 
 /// What lasts from one call of a reader to the next.
 pub(crate) struct Reading {
-    gauges: Arc<SourceGauges>,
+    pub(crate) gauges: Arc<SourceGauges>,
     pub(crate) pending_records: Pending,
     pub(crate) pending_bytes: Pending,
     pub(crate) split: u32,
@@ -45,14 +45,26 @@ impl Reading {
 
     pub(crate) fn forget(&mut self, split: u32) {
         self.heard.remove(&split);
+        self.gauges.split_names.lock().remove(&split);
     }
 
     fn begin_call(&mut self, now: u64) {
         self.gauges.waiting.run(false, now);
+        self.gauges.note_caught_up(false, now);
         self.waited = self.gauges.waiting.total(now);
     }
 
-    fn end_call(&self) {
+    /// The chain has drained, so if it `is_pending` it is only input that is lacking.
+    fn pause(&self, is_pending: bool, now: u64) {
+        self.gauges.waiting.run(is_pending, now);
+        let has_backlog = self.pending_records.is_any() || self.pending_bytes.is_any();
+        self.gauges.note_caught_up(is_pending && !has_backlog, now);
+    }
+
+    fn end_call(&self, read: usize, now: u64) {
+        if read > 0 {
+            self.gauges.emitted_at.store(now, Relaxed);
+        }
         if let Some(&longest_ago) = self.heard.values().min() {
             self.gauges.silent_since.store(longest_ago, Relaxed);
         }
@@ -86,6 +98,7 @@ impl<R> SourceOperator<R> {
             Marker { source: ctx.operator as u32, subtask: ctx.subtask as u16, sent_at: 0 };
         let marker = (!ctx.job.settings.markers.interval.is_zero()).then_some(marker);
         let gauges = ctx.job.source_gauges(ctx.operator, ctx.subtask);
+        gauges.note_caught_up(true, ctx.job.clocks.monotonic.now());
         gauges.register(&ctx.built_in());
         let reading = Reading {
             gauges,
@@ -130,11 +143,9 @@ impl<R: SourceReader> Operator for SourceOperator<R> {
             self.barrier = self.job.liaison.barrier_after(self.last_barrier).filter(is_its_turn);
         }
         if self.phase != Phase::Readable || self.barrier.is_some() {
-            // The chain has drained, so from here on it is only input that is lacking.
-            self.reading
-                .gauges
-                .waiting
-                .run(matches!(self.phase, Phase::Pending(_)), out.turn().now());
+            if self.phase != Phase::Ended {
+                self.reading.pause(matches!(self.phase, Phase::Pending(_)), out.turn().now());
+            }
             return Ok(None);
         }
         self.reading.begin_call(out.turn().now());
@@ -150,7 +161,7 @@ impl<R: SourceReader> Operator for SourceOperator<R> {
             reader.read(&mut output)
         };
         let read = output.finish();
-        self.reading.end_call();
+        self.reading.end_call(read, out.turn().now());
         self.keeper.has_read.update(|has_read| has_read || read > 0);
 
         // Ctrl-C also ends whatever feeds a pipe, so even a true end may be an early one.
@@ -188,7 +199,8 @@ impl<R: SourceReader> Operator for SourceOperator<R> {
         self.reader.as_mut().map_or(Ok(()), R::close)
     }
 
-    fn begin_turn(&mut self, _: &Turn) {
+    fn begin_turn(&mut self, turn: &Turn) {
+        self.reading.gauges.times.get_or_init(|| Arc::clone(&turn.times));
         if matches!(self.phase, Phase::Pending(_)) {
             self.phase = Phase::Readable;
         }

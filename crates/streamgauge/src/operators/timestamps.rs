@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::source_gauges::Lags;
+use super::watermark_gauges::WatermarkGauges;
 use crate::chain::{Batch, Collector, Control, Operator, Port, Turn, WatermarkMerge};
 use crate::{Result, RuntimeContext, Timestamp, WatermarkGenerator, Watermarks};
 
@@ -21,6 +22,8 @@ struct Split<G> {
     quiet: Option<Duration>,
     /// How many milliseconds old its last record was when it came, unless the split is idle.
     lag: Option<i64>,
+    /// When it last delivered, or else was opened, by the monotonic clock.
+    heard_at: u64,
 }
 
 pub(crate) struct AssignTimestamps<T, F, G> {
@@ -33,6 +36,7 @@ pub(crate) struct AssignTimestamps<T, F, G> {
     merge: WatermarkMerge,
     /// Those of the source, if the records come straight from one.
     lags: Option<Arc<Lags>>,
+    gauges: WatermarkGauges,
     last_tick: u64,
     ended: bool,
     input: PhantomData<fn(T)>,
@@ -48,17 +52,18 @@ impl<T: 'static, F, G: WatermarkGenerator> AssignTimestamps<T, F, G> {
             assumed: false,
             merge: WatermarkMerge::new(0),
             lags: gauges.map(|gauges| gauges.add_assigner()),
+            gauges: WatermarkGauges::register(&ctx.built_in()),
             last_tick: ctx.job.clocks.monotonic.now(),
             ended: false,
             input: PhantomData,
         };
-        operator.split(0);
+        operator.split(0, operator.last_tick);
         operator.assumed = true;
         operator
     }
 
     /// The index of a split, which is added if it is new.
-    fn split(&mut self, id: u32) -> usize {
+    fn split(&mut self, id: u32, now: u64) -> usize {
         if std::mem::take(&mut self.assumed) {
             self.remove(0);
         }
@@ -68,6 +73,7 @@ impl<T: 'static, F, G: WatermarkGenerator> AssignTimestamps<T, F, G> {
                 generator: (self.strategy.generator)(),
                 quiet: None,
                 lag: None,
+                heard_at: now,
             });
             self.merge.add();
             self.splits.len() - 1
@@ -83,7 +89,9 @@ impl<T: 'static, F, G: WatermarkGenerator> AssignTimestamps<T, F, G> {
         self.merge.announce(|control| out.emit_control(control));
     }
 
-    fn show_lags(&self) {
+    fn show_gauges(&self) {
+        let holder = self.merge.holder().filter(|_| !self.ended).map(|index| &self.splits[index]);
+        self.gauges.show(holder.map(|split| (split.id, split.heard_at)), self.merge.greatest());
         let Some(lags) = &self.lags else { return };
         let worst = self.splits.iter().filter_map(|split| Some((split.lag?, split.id))).max();
         lags.emit_lag.set(worst.map(|(lag, _)| lag));
@@ -120,25 +128,29 @@ where
     fn process(&mut self, mut batch: Batch<T>, out: &mut Collector<T>) -> Result<()> {
         batch.times.clear();
         batch.times.extend(batch.records.iter().map(|record| (self.time_of)(record).into()));
-        let index = self.split(batch.origin.split);
+        let index = self.split(batch.origin.split, out.turn().now());
         self.merge.set_active(index, true);
         let others = (0..self.splits.len()).filter(|&other| other != index);
         let others = self.merge.least_of(others).unwrap_or(Timestamp::MAX);
         let split = &mut self.splits[index];
-        split.quiet = None;
+        (split.quiet, split.heard_at) = (None, out.turn().now());
         split.lag = batch.times.last().map(|&last| out.processing_time().millis_since(last));
 
-        let mut cuts = Vec::new();
+        let (mut cuts, mut lateness) = (Vec::new(), 0);
         let mut announced = self.merge.announced();
         for (position, &time) in batch.times.iter().enumerate() {
             let watermark = split.generator.watermark().min(others);
-            if time <= watermark && watermark > announced {
-                cuts.push((position, watermark));
-                announced = watermark;
+            if time <= watermark {
+                lateness = lateness.max(watermark.millis_since(time).saturating_add(1));
+                if watermark > announced {
+                    cuts.push((position, watermark));
+                    announced = watermark;
+                }
             }
             split.generator.on_event(time);
         }
         let last = split.generator.watermark();
+        self.gauges.lateness.offer(lateness as u64);
 
         if !cuts.is_empty() {
             let (mut records, mut from) = (batch.records.into_iter(), 0);
@@ -183,12 +195,12 @@ where
                 self.announce(out);
             }
             Control::SplitOpened(id) => {
-                let index = self.split(id);
+                let index = self.split(id, out.turn().now());
                 self.splits[index].quiet = None;
                 self.merge.set_active(index, true);
             }
             Control::SplitClosed(id) => {
-                let index = self.split(id);
+                let index = self.split(id, out.turn().now());
                 self.remove(index);
                 self.announce(out);
             }
@@ -203,7 +215,7 @@ where
     }
 
     fn end_turn(&mut self, turn: &Turn) -> Result<()> {
-        self.show_lags();
+        self.show_gauges();
         if self.strategy.minds_silence && !self.ended {
             let elapsed = Duration::from_nanos(turn.now() - self.last_tick);
             turn.wake_after(TICK.checked_sub(elapsed).unwrap_or(TICK));

@@ -9,11 +9,12 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use streamgauge_metrics::{Config, Registry, Scope};
+use streamgauge_monitor::Alerts;
 
 use super::journal::Journal;
 use crate::chain::{TaskTimes, Turn};
 use crate::checkpoint::{Event, Liaison, Stats};
-use crate::operators::SourceGauges;
+use crate::operators::{KeySample, SourceGauges};
 use crate::plan::Graph;
 use crate::settings::Settings;
 use crate::time::Clocks;
@@ -44,6 +45,11 @@ pub(crate) struct Job {
     pub(crate) liaison: Liaison,
     pub(crate) stats: Stats,
     pub(crate) journal: Journal,
+    pub(crate) alerts: Alerts,
+    /// By keyed operator and subtask.
+    pub(crate) key_samples: Mutex<HashMap<(usize, usize), Arc<KeySample>>>,
+    /// By keyed operator.
+    pub(crate) state_names: Mutex<HashMap<usize, Vec<String>>>,
     pub(crate) keyed_operators: usize,
     /// By the source's index among the operators, and its subtask.
     source_gauges: Mutex<HashMap<(usize, usize), Arc<SourceGauges>>>,
@@ -107,6 +113,9 @@ impl Job {
             stats: Stats::default(),
             journal: Journal::new(graph),
             keyed_operators: graph.keyed_operators(),
+            alerts: Alerts::default(),
+            key_samples: Mutex::default(),
+            state_names: Mutex::default(),
             source_gauges: Mutex::default(),
             stopping: Arc::default(),
             cancelled: Arc::default(),

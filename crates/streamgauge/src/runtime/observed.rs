@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use streamgauge_metrics::Snapshot;
 use streamgauge_metrics::accumulators::Accumulators;
 use streamgauge_metrics::reporters::Roster;
+use streamgauge_metrics::{MetricGroup, Scope, Snapshot};
 use streamgauge_monitor::status::Status;
-use streamgauge_monitor::{AfterSavepoint, plan as shown};
+use streamgauge_monitor::{AfterSavepoint, Alerts, Names, plan as shown};
 
 use super::Job;
 use crate::plan::{Graph, Input, Role, Routing, Upstream};
@@ -30,6 +30,15 @@ impl streamgauge_monitor::Job for Observed {
         self.job.registry.accumulators().merged_of(includes)
     }
 
+    fn metric_group(&self) -> MetricGroup {
+        let Job { registry, settings, id, name, .. } = &*self.job;
+        registry.group(Scope::job_manager(&settings.host).job(id, name)).built_in()
+    }
+
+    fn alerts(&self) -> Alerts {
+        self.job.alerts.clone()
+    }
+
     fn cancel(&self) {
         self.job.cancel();
     }
@@ -39,6 +48,21 @@ impl streamgauge_monitor::Job for Observed {
             .liaison
             .savepoint(folder, &self.job.config, after)
             .map_err(|error| error.to_string())
+    }
+}
+
+impl Names for Observed {
+    fn hot_key(&self, operator: usize, subtask: usize) -> Option<String> {
+        let sample = Arc::clone(self.job.key_samples.lock().get(&(operator, subtask))?);
+        sample.hottest(self.job.clocks.monotonic.now()).map(|(key, _)| key)
+    }
+
+    fn split(&self, source: usize, subtask: usize, split: u32) -> Option<String> {
+        self.job.source_gauges(source, subtask).split_names.lock().get(&split).cloned()
+    }
+
+    fn states(&self, operator: usize) -> Vec<String> {
+        self.job.state_names.lock().get(&operator).cloned().unwrap_or_default()
     }
 }
 
@@ -70,6 +94,7 @@ pub(super) fn plan(job: &Job, graph: &Graph) -> shown::Plan {
             Role::Transform => shown::Role::Transform,
             Role::Sink => shown::Role::Sink,
         },
+        assigns_time: operator.node.assigns_time,
         inputs: operator.node.inputs.iter().map(|input| input.node).collect(),
     });
     let (settings, owned) =
@@ -82,6 +107,7 @@ pub(super) fn plan(job: &Job, graph: &Graph) -> shown::Plan {
         tasks: tasks.collect(),
         operators: operators.collect(),
         workers: graph.workers,
+        cores: std::thread::available_parallelism().ok().map(usize::from),
         parallelism: settings.parallelism,
         key_groups: settings.key_groups.into(),
         checkpoints: settings.recovery.shown_schedule(),

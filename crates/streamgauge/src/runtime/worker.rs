@@ -9,6 +9,7 @@ use timely::worker::Worker;
 
 use super::assemble::Assembly;
 use super::exchange::{Edge, Side};
+use super::metrics::WorkerThread;
 use super::task::{Subtask, Task};
 use super::{Failure, Job};
 use crate::Error;
@@ -21,6 +22,7 @@ pub(crate) struct Deployment {
     pub(super) graph: Graph,
     /// By task and subtask.
     pub(super) times: Vec<Vec<Arc<TaskTimes>>>,
+    pub(super) threads: Vec<WorkerThread>,
 }
 
 impl Deployment {
@@ -38,12 +40,14 @@ impl Deployment {
             };
             times[index] = (0..task.parallelism).map(of_subtask).collect();
         }
-        Arc::new(Self { job, graph, times })
+        let threads = (0..graph.workers).map(|_| WorkerThread::default()).collect();
+        Arc::new(Self { job, graph, times, threads })
     }
 }
 
 pub(super) fn run(worker: &mut Worker, deployment: &Arc<Deployment>) {
     let (job, subtask) = (&deployment.job, worker.index());
+    deployment.threads[subtask].enter();
     job.worker_started();
     // Tasks catch their own panics. One that got past this would leave the other workers waiting.
     let mut guarded = |work: &dyn Fn(&mut Worker)| {

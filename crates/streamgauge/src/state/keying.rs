@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::hash::Hash;
+use std::io::Write;
 use std::marker::PhantomData;
 use std::slice::from_ref;
 use std::sync::Arc;
@@ -13,11 +14,14 @@ use super::key_group::group_of;
 use super::{KeyTable, Slot};
 use crate::{Key, Result};
 
-/// Each method appends one result per record.
+/// The first two methods append one result per record.
 pub(crate) trait Keying<K, T>: Send + Sync {
     fn groups(&self, records: &[T], key_groups: u16, groups: &mut Vec<u16>) -> Result<()>;
 
     fn slots(&self, records: &[T], table: &mut KeyTable<K>, slots: &mut Vec<Slot>) -> Result<()>;
+
+    /// Writes one record's key for a person to read, as far as that can be done.
+    fn describe(&self, record: &T, to: &mut dyn Write);
 }
 
 /// Selects a key that is either made or borrowed. A borrowed one is copied only to be stored.
@@ -56,6 +60,10 @@ where
         }
         Ok(())
     }
+
+    fn describe(&self, record: &T, to: &mut dyn Write) {
+        let _ = serde_json::to_writer(to, &*self.0(record));
+    }
 }
 
 /// The keys of an operator with two inputs.
@@ -87,5 +95,12 @@ impl<K, A, B> Keying<K, Either<A, B>> for BothKeys<K, A, B> {
             Either::Left(record) => self.0.slots(from_ref(record), table, slots),
             Either::Right(record) => self.1.slots(from_ref(record), table, slots),
         })
+    }
+
+    fn describe(&self, record: &Either<A, B>, to: &mut dyn Write) {
+        match record {
+            Either::Left(record) => self.0.describe(record, to),
+            Either::Right(record) => self.1.describe(record, to),
+        }
     }
 }

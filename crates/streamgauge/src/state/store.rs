@@ -16,7 +16,7 @@ use crate::{Data, Result, Timestamp, Ttl};
 
 pub(crate) struct Store {
     key_groups: u16,
-    pub(super) names: Vec<StateName>,
+    pub(crate) names: Vec<StateName>,
     pub(super) columns: Vec<Box<dyn StateColumn>>,
     warmers: Vec<Warmer>,
     pub(super) uses: Uses,
@@ -256,6 +256,12 @@ impl Store {
 
     pub(super) fn remove_expiry(&mut self, lifetime: u32, time: Timestamp, slot: Slot) {
         self.lifetimes[lifetime as usize].1.remove(time, slot);
+    }
+
+    /// Of both kinds of time, and of state that expires.
+    pub(crate) fn timer_count(&self) -> usize {
+        let expiries = self.lifetimes.iter().map(|(_, timers)| timers);
+        self.timers.iter().chain(expiries).map(|timers| timers.len).sum()
     }
 
     pub(crate) fn next_expiry(&self) -> Option<Timestamp> {

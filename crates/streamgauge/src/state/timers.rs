@@ -17,11 +17,12 @@ pub(super) struct Timers {
     by_slot: Column<Timeline<(u32, Parked)>>,
     /// How often one has been set since the last batch began.
     recently_set: usize,
+    pub(super) len: usize,
 }
 
 impl Timers {
     pub(super) fn new(key_groups: u16) -> Self {
-        Self { by_time: BTreeMap::new(), by_slot: Column::new(key_groups), recently_set: 0 }
+        Self { by_time: BTreeMap::new(), by_slot: Column::new(key_groups), recently_set: 0, len: 0 }
     }
 
     /// Says whether the timer is new.
@@ -34,6 +35,7 @@ impl Timers {
             let slots = self.by_time.entry(time).or_default();
             own.insert(time, (slots.len() as u32, origin));
             slots.push(slot);
+            self.len += 1;
         }
         is_new
     }
@@ -45,6 +47,7 @@ impl Timers {
         else {
             return false;
         };
+        self.len -= 1;
         slots.get_mut().swap_remove(index as usize);
         if let Some(&moved) = slots.get().get(index as usize) {
             self.by_slot.get_mut(moved).get_mut(time).expect(LISTED).0 = index;
@@ -88,6 +91,7 @@ impl Timers {
     pub(super) fn pop(&mut self, now: Timestamp) -> Option<(Timestamp, Slot, Parked)> {
         let mut due = self.by_time.first_entry().filter(|due| *due.key() <= now)?;
         let (time, slot) = (*due.key(), due.get_mut().pop().expect(LISTED));
+        self.len -= 1;
         if due.get().is_empty() {
             due.remove();
         }

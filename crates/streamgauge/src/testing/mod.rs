@@ -206,6 +206,11 @@ impl<In: 'static, Out: 'static, Second: 'static> Harness<In, Out, Second> {
         self.rig.job.registry.snapshot()
     }
 
+    /// The alerts that have been published since the last call.
+    pub fn take_alerts(&mut self) -> Vec<crate::Alert> {
+        self.rig.job.alerts.take()
+    }
+
     fn keyed_state(&self) -> Result<KeyedView<'_>> {
         Ok(self.rig.stage.inspect().keyed.ok_or("the operator has no key")?)
     }

@@ -1,9 +1,11 @@
 //! Whole jobs, through the public API.
 
 mod accumulators;
+mod alerts;
 mod async_map;
 mod backpressure;
 mod checkpoints;
+mod diagnosis;
 mod examples;
 mod failures;
 mod files;

@@ -184,6 +184,7 @@ impl<D: Decoder> SourceReader for TextReader<D> {
                         self.positions.as_mut().map_or(0, |positions| positions.begin(index));
                     let id = self.split.as_ref().map_or(0, |ended| ended.id + 1);
                     out.open_split(id);
+                    out.name_split(id, &input.name);
                     out.switch_to_split(id);
                     let split = CurrentSplit {
                         id,

@@ -143,10 +143,11 @@ where
     type Out = F::Out;
 
     fn process(&mut self, batch: Batch<T>, out: &mut Collector<F::Out>) -> Result<()> {
+        self.keyed.gauges.keys.sample(&batch.records, &*self.keyed.keying, out.turn().now());
         let (progress, origin, count) = (self.progress(), out.parked(), batch.len());
         let times = match self.keyed.function.domain {
             TimeDomain::Processing => vec![self.keyed.now(out); count],
-            TimeDomain::Event if batch.times.is_empty() => return self.keyed.process(batch, out),
+            TimeDomain::Event if batch.times.is_empty() => return self.keyed.call_each(batch, out),
             TimeDomain::Event => batch.times,
         };
         let (mut records, mut times) = (batch.records.into_iter(), &times[..]);
@@ -173,7 +174,7 @@ where
             true => self.entries + self.collected > MOST_ENTRIES / 8,
             false => self.entries > MOST_ENTRIES,
         };
-        if others.records.is_empty() { Ok(()) } else { self.keyed.process(others, out) }
+        if others.records.is_empty() { Ok(()) } else { self.keyed.call_each(others, out) }
     }
 
     /// No timer fires while a table is due, since its window may need what is in the table.
@@ -213,7 +214,9 @@ where
         {
             turn.wake_at(Timestamp::from(next) + Duration::from_millis(1));
         }
-        self.keyed.end_turn(turn)
+        let next = self.next_window().filter(|_| self.keyed.function.domain == TimeDomain::Event);
+        let windows = self.entries - TABLE_WEIGHT * self.tables.len();
+        self.keyed.end_turn_with(turn, windows, next.map(Timestamp::from))
     }
 
     fn close(&mut self) -> Result<()> {

@@ -23,7 +23,7 @@ const STATE_TIMES: [(&str, Option<JobState>); 8] = [
 ];
 
 pub(crate) fn register_job(deployment: &Deployment) -> std::io::Result<Sampler> {
-    let Deployment { job, graph, times } = deployment;
+    let Deployment { job, graph, times, threads } = deployment;
     let (registry, settings) = (&job.registry, &job.settings);
     let manager_scope = Scope::job_manager(&settings.host);
     let job_scope = manager_scope.job(&job.id, &job.name);
@@ -55,11 +55,12 @@ pub(crate) fn register_job(deployment: &Deployment) -> std::io::Result<Sampler> 
     registry.export_accumulators(job_scope);
     registry.export_health(&process.add_group("Status").add_group("Metrics"));
 
-    for worker in 0..graph.workers {
+    for (worker, thread) in threads.iter().enumerate() {
         let tasks = graph.tasks.iter().zip(times);
         let here = tasks.filter_map(|(task, times)| Some(times[task.subtask_on(worker)?].clone()));
         let group = process.add_group("Status").add_label("worker", worker);
         group.probe("utilization", Arc::new(Utilization::new(here.collect())));
+        thread.register(&group);
     }
     Sampler::start(registry, &[&manager, &process])
 }

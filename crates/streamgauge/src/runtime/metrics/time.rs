@@ -10,8 +10,8 @@ use crate::chain::{TaskTimes, Totals};
 use crate::time::NANOS_PER_MS;
 
 /// How far back the shares of a second reach, and how many readings that takes.
-const SPAN: Duration = Duration::from_secs(5);
-const STEPS: u32 = 5;
+pub(super) const SPAN: Duration = Duration::from_secs(5);
+pub(super) const STEPS: u32 = 5;
 
 /// A stretch of time, divided among its uses. The parts never add up to more than the whole.
 #[derive(Default)]
@@ -28,12 +28,13 @@ impl Division {
             ((to.saturating_sub(from) as f64 * scale).round() as u64).min(most)
         };
         let busy = part(from.busy, to.busy, whole);
+        let on_worker = part(from.on_worker, to.on_worker, busy);
         let blocked = part(from.blocked, to.blocked, whole - busy);
         let held = part(from.held, to.held, whole - busy - blocked);
         let waited = part(from.waited, to.waited, whole - busy - blocked - held);
         let operators = from.operators.iter().zip(&to.operators);
         let operators = operators.map(|(&from, &to)| part(from, to, busy)).collect();
-        Self { whole, parts: Totals { busy, blocked, held, waited, operators } }
+        Self { whole, parts: Totals { busy, on_worker, blocked, held, waited, operators } }
     }
 
     fn backpressured(&self) -> u64 {
@@ -80,6 +81,7 @@ impl TimeShares {
         recent("softBackPressuredTimeMsPerSecond", |time| time.parts.blocked);
         recent("hardBackPressuredTimeMsPerSecond", |time| time.parts.held);
         recent("workerWaitTimeMsPerSecond", |time| time.parts.waited);
+        recent("externalWaitTimeMsPerSecond", |time| time.parts.busy - time.parts.on_worker);
         let lifetime = |name: &str, read: fn(&Division) -> u64| {
             shares.gauge(group, name, move |readings| read(&readings.lifetime_ms));
         };

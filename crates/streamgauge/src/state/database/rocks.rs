@@ -185,6 +185,20 @@ fn register(open: &Arc<Open>, ctx: &RuntimeContext, is_on: impl Fn(&str) -> bool
             open.upgrade()?.db.property_value(&property).ok()??.parse::<u64>().ok()
         });
     }
+    // Diagnosis needs these, whatever the settings.
+    let always = [
+        ("compactionPendingBytes", &["estimate-pending-compaction-bytes"][..], u64::MAX),
+        ("isWriteStalled", &["is-write-stopped", "actual-delayed-write-rate"], 1),
+    ];
+    for (name, properties, most) in always {
+        let open = Arc::downgrade(open);
+        operator.gauge_fn(name, move || {
+            let read = |property| {
+                open.upgrade()?.db.property_int_value(&format!("rocksdb.{property}")).ok()?
+            };
+            properties.iter().map(read).sum::<Option<u64>>().map(|sum| sum.min(most))
+        });
+    }
     for (_, name, ticker) in TICKERS.into_iter().filter(|ticker| is_on(ticker.0)) {
         let open = Arc::downgrade(open);
         operator.gauge_fn(&format!("rocksdb.{name}"), move || {

@@ -1,6 +1,7 @@
 //! Each reporter writes to its real server, and the values are read back from there.
 
 mod against_flink;
+mod dashboards;
 mod graphite;
 mod influxdb;
 mod isolation;
@@ -118,7 +119,7 @@ impl Measured {
 
 /// A port that a server can be started on again and again. It is below those that the system hands
 /// out, so no other socket takes it in between.
-fn spare_port() -> u16 {
+pub fn spare_port() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(0);
     let first = 20_000 + (std::process::id() % 100) as u16 * 100;
     let mut ports = std::iter::repeat_with(|| first + NEXT.fetch_add(1, SeqCst));
@@ -126,7 +127,7 @@ fn spare_port() -> u16 {
 }
 
 /// Starts a server, and waits until it listens on `port`.
-fn serve(command: &mut Command, port: u16) -> Process {
+pub fn serve(command: &mut Command, port: u16) -> Process {
     let mut process = Process::start(command);
     until(|| process.assert_running() && TcpStream::connect(("127.0.0.1", port)).is_ok());
     process

@@ -12,22 +12,25 @@ use super::{Measured, awkward_counts, encoded, in_order};
 use crate::env;
 use crate::support::{Process, eventually, http_get, until};
 
+pub const RULES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../samples/prometheus-rules.yaml");
 const AWKWARD: &str = "a \"quote\", a \\, a\nbreak and 北京";
 
-struct Server {
+pub struct Server {
     _process: Process,
     _folder: tempfile::TempDir,
     address: String,
 }
 
 impl Server {
-    fn scraping<const N: usize>(targets: [(&str, SocketAddr); N]) -> Self {
+    pub fn scraping<const N: usize>(targets: [(&str, SocketAddr); N]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let jobs = targets.map(|(job, at)| {
             format!("{{job_name: {job}, static_configs: [{{targets: ['{at}']}}]}}")
         });
-        let config =
-            format!("{{global: {{scrape_interval: 1s}}, scrape_configs: [{}]}}", jobs.join(","));
+        let config = format!(
+            "{{global: {{scrape_interval: 1s, evaluation_interval: 1s}}, rule_files: ['{RULES}'], scrape_configs: [{}]}}",
+            jobs.join(",")
+        );
         std::fs::write(folder.path().join("config.yml"), config).unwrap();
         let args = [
             "--config.file=config.yml",
@@ -43,7 +46,7 @@ impl Server {
         Self { _process: process, _folder: folder, address }
     }
 
-    fn ask(&self, path: &str, query: &str) -> Value {
+    pub fn ask(&self, path: &str, query: &str) -> Value {
         let reply = http_get(&format!("http://{}/api/v1/{path}={}", self.address, encoded(query)));
         reply.map_or(Value::Null, |reply| {
             serde_json::from_str::<Value>(&reply).unwrap()["data"].take()

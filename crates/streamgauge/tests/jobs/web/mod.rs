@@ -8,6 +8,7 @@ mod safety;
 
 use std::time::Duration;
 
+pub use rest::assert_fits_openapi;
 use serde_json::Value;
 use streamgauge::JobHandle;
 use streamgauge::prelude::*;

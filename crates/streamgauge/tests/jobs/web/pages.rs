@@ -34,6 +34,8 @@ fn tour(browser: &Browser) {
 
     tab("Metrics");
     browser.sees("tbody tr", "numRestarts Job gauge 1");
+    tab("Alerts");
+    browser.sees("h2", "no alert rules");
     tab("Latency");
     browser.sees("tbody tr", "Sink: out 500");
     browser.sees("tbody tr", &format!("{COUNT} Source: Numbers"));

@@ -213,7 +213,7 @@ fn a_stop_keeps_open_windows_for_the_next_run_and_a_drain_fires_them() {
 }
 
 /// As much of JSON Schema as the file uses.
-pub fn assert_fits(value: &Value, schema: &Value, document: &Value) {
+fn assert_fits(value: &Value, schema: &Value, document: &Value) {
     let schema =
         schema["$ref"].as_str().map_or(schema, |path| document.pointer(&path[1..]).unwrap());
     let kind = match value {
@@ -238,6 +238,16 @@ pub fn assert_fits(value: &Value, schema: &Value, document: &Value) {
     assert!(schema["type"].to_string().contains(kind), "{value} is no {schema}");
 }
 
+pub fn assert_fits_openapi(served: &Served, call: &str) {
+    let document = served.get("/streamgauge/v1/openapi.json");
+    let replies = &document["paths"][call.split('?').next().unwrap()]["get"]["responses"];
+    assert_fits(
+        &served.get(&format!("/streamgauge/v1{call}")),
+        &replies["200"]["content"]["application/json"]["schema"],
+        &document,
+    );
+}
+
 #[test]
 fn our_own_calls_answer_as_the_openapi_file_says() {
     let Known { served, .. } = &Known::start(&[]);
@@ -255,14 +265,12 @@ fn our_own_calls_answer_as_the_openapi_file_says() {
             .as_f64()
     };
     until(|| last() == Some(1000.0));
-    for (path, calls) in document["paths"].as_object().unwrap() {
-        match &calls["get"]["responses"]["200"]["content"]["application/json"]["schema"] {
-            Value::Null => assert_eq!(path, "/report"),
-            schema => assert_fits(
-                &served.get(&format!("/streamgauge/v1{path}?{query}")),
-                schema,
-                &document,
-            ),
-        }
+    for path in document["paths"]
+        .as_object()
+        .unwrap()
+        .keys()
+        .filter(|path| !["/report", "/diagnosis"].contains(&path.as_str()))
+    {
+        assert_fits_openapi(served, &format!("{path}?{query}"));
     }
 }

@@ -1,0 +1,223 @@
+//! Sends alerts to a webhook or to Alertmanager, in order, on a thread for each.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use streamgauge_metrics::config::Section;
+use streamgauge_metrics::net::{Endpoint, Http, Method};
+use streamgauge_metrics::reporters::{Outage, ReporterHealth};
+use streamgauge_metrics::{Config, ConfigError};
+
+use super::board::MOST_ACTIVE;
+use super::{Entry, wire};
+use crate::watch::system_ms;
+
+/// Each active alert can fire and be resolved while the receiver is away.
+const MOST_WAITING: usize = 2 * MOST_ACTIVE;
+const BATCH: usize = 200;
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// The first wait before another try, and the longest.
+const BACKOFF: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(30));
+/// Alertmanager keeps a firing alert for this many of the intervals at which it is sent again.
+const INTERVALS_TO_LIVE: u32 = 4;
+const API: &str = "/api/v2/alerts";
+
+pub(super) struct Receiver {
+    name: &'static str,
+    http: Http,
+    /// It is kept out of messages, since a webhook's is often its secret.
+    path: String,
+    /// For Alertmanager, which forgets what is not repeated.
+    resend: Option<Duration>,
+}
+
+#[derive(Default)]
+struct Queue {
+    waiting: VecDeque<Arc<Entry>>,
+    /// Those that the server has refused for what they are.
+    refused: u64,
+    outage: Option<Outage>,
+    is_closed: bool,
+    has_ended: bool,
+}
+
+type Shared = Arc<(Mutex<Queue>, Condvar)>;
+
+pub(super) struct Outbox {
+    name: &'static str,
+    action: String,
+    shared: Shared,
+    resend: Option<(Duration, Instant)>,
+}
+
+impl Receiver {
+    pub(super) fn all(config: &Config) -> Result<Vec<Self>, ConfigError> {
+        let sections = ["webhook", "alertmanager"]
+            .map(|name| (name, Section { config, prefix: "alerts.", name }));
+        let is_set = |(_, options): &(&str, Section<'_>)| {
+            config.iter().any(|(key, _)| key.starts_with(&options.key("")))
+        };
+        sections
+            .into_iter()
+            .filter(is_set)
+            .map(|(name, options)| Self::read(name, options))
+            .collect()
+    }
+
+    fn read(name: &'static str, options: Section<'_>) -> Result<Self, ConfigError> {
+        let is_alertmanager = name == "alertmanager";
+        let own = if is_alertmanager { &["url", "interval"][..] } else { &["url"] };
+        options.allow(&format!("the {name}"), &[own, &Endpoint::OPTIONS].concat(), |_| false)?;
+        let url = options.required("url", "where alerts are to go")?.trim();
+        let after_scheme = url.find("://").map_or(0, |at| at + 3);
+        let (server, path) = url.split_at(
+            url[after_scheme..].find(['/', '?']).map_or(url.len(), |at| after_scheme + at),
+        );
+        let path = match is_alertmanager {
+            true => format!("{}{API}", path.trim_end_matches('/').trim_end_matches(API)),
+            false => format!("/{}", path.strip_prefix('/').unwrap_or(path)),
+        };
+        if path.parse::<hyper::http::uri::PathAndQuery>().is_err() {
+            return Err(options.error("url", "its path has characters that a URL cannot have"));
+        }
+        Ok(Self {
+            name,
+            http: Http::new(Endpoint::configured(options, "url", server)?, TIMEOUT, TIMEOUT),
+            path,
+            resend: is_alertmanager
+                .then(|| options.duration("interval", Duration::from_secs(60)))
+                .transpose()?
+                .map(|interval| interval.max(Duration::from_secs(1))),
+        })
+    }
+
+    /// `url` is that of the job's pages.
+    pub(super) fn start(self, url: Option<String>) -> Outbox {
+        let (shared, resend) =
+            (Shared::default(), self.resend.map(|interval| (interval, Instant::now())));
+        let outbox = Outbox {
+            name: self.name,
+            action: format!("sends to {}", self.http.endpoint.url),
+            shared: Arc::clone(&shared),
+            resend,
+        };
+        if let Err(error) = std::thread::Builder::new()
+            .name("alerts".into())
+            .spawn(move || self.run(&shared, url.as_deref()))
+        {
+            tracing::error!("no alert will reach the {}: {error}", outbox.name);
+        }
+        outbox
+    }
+
+    /// Says whether the alerts were taken, or else refused for good. An error is worth another try.
+    fn send(&self, entries: &[Arc<Entry>], url: Option<&str>) -> Result<bool, String> {
+        let body = match self.resend {
+            Some(interval) => wire::for_alertmanager(
+                entries,
+                system_ms() + (interval * INTERVALS_TO_LIVE).as_millis() as u64,
+                url,
+            ),
+            None => wire::for_webhook(entries, url),
+        };
+        let reply = self.http.send(
+            Method::POST,
+            &self.path,
+            &[("content-type", "application/json")],
+            body.to_string().as_bytes(),
+        );
+        match reply.map_err(|error| error.to_string())?.status {
+            status if status.is_success() => Ok(true),
+            status if [400, 413, 422].contains(&status.as_u16()) => {
+                tracing::warn!("the {} refused {} alerts with {status}", self.name, entries.len());
+                Ok(false)
+            }
+            // Its reply is not shown, since that may repeat the path.
+            status => Err(format!("{} answered {status}", self.http.endpoint.url)),
+        }
+    }
+
+    fn run(self, (queue, changed): &(Mutex<Queue>, Condvar), url: Option<&str>) {
+        let mut queue = queue.lock();
+        loop {
+            changed.wait_while(&mut queue, |queue| queue.waiting.is_empty() && !queue.is_closed);
+            let (batch, is_last_try) =
+                (Vec::from_iter(queue.waiting.iter().take(BATCH).cloned()), queue.is_closed);
+            if batch.is_empty() {
+                break;
+            }
+            match MutexGuard::unlocked(&mut queue, || self.send(&batch, url)) {
+                Ok(were_taken) => {
+                    queue.waiting.drain(..batch.len());
+                    queue.refused += batch.len() as u64 * u64::from(!were_taken);
+                    queue
+                        .outage
+                        .take()
+                        .inspect(|_| tracing::info!("the {} works again", self.name));
+                }
+                Err(error) => {
+                    let (since_ms, failures) = queue
+                        .outage
+                        .as_ref()
+                        .map_or((system_ms(), 1), |outage| (outage.since_ms, outage.failures + 1));
+                    if failures.is_power_of_two() {
+                        tracing::warn!(
+                            "alerts did not reach the {} ({failures} tries): {error}",
+                            self.name
+                        );
+                    }
+                    queue.outage = Some(Outage { since_ms, failures, error });
+                    if is_last_try {
+                        break;
+                    }
+                    let backoff = (BACKOFF.0 * (1 << (failures - 1).min(10))).min(BACKOFF.1);
+                    changed.wait_while_for(&mut queue, |queue| !queue.is_closed, backoff);
+                }
+            }
+        }
+        queue.has_ended = true;
+        changed.notify_all();
+    }
+}
+
+impl Outbox {
+    /// Takes what has changed, and all that is firing. Returns how many have been lost since the last call.
+    pub(super) fn post(&mut self, changes: &[Arc<Entry>], firing: &[Arc<Entry>]) -> u64 {
+        let mut queue = self.shared.0.lock();
+        let is_due = |(interval, sent): &&mut (Duration, Instant)| {
+            sent.elapsed() >= *interval && queue.waiting.is_empty()
+        };
+        let repeated = self.resend.as_mut().filter(is_due).map_or(&[][..], |(_, sent)| {
+            *sent = Instant::now();
+            firing
+        });
+        let room = MOST_WAITING - queue.waiting.len();
+        queue.waiting.extend(changes.iter().chain(repeated).take(room).cloned());
+        self.shared.1.notify_all();
+        std::mem::take(&mut queue.refused) + changes.len().saturating_sub(room) as u64
+    }
+
+    pub(super) fn health(&self) -> ReporterHealth {
+        ReporterHealth {
+            name: format!("alerts.{}", self.name),
+            action: self.action.clone(),
+            outage: self.shared.0.lock().outage.clone(),
+        }
+    }
+
+    /// What still waits gets one more try.
+    pub(super) fn close(&self) {
+        self.shared.0.lock().is_closed = true;
+        self.shared.1.notify_all();
+    }
+
+    pub(super) fn wait(&self, deadline: Instant) {
+        let mut queue = self.shared.0.lock();
+        self.shared.1.wait_while_until(&mut queue, |queue| !queue.has_ended, deadline);
+        if !queue.waiting.is_empty() {
+            tracing::warn!("{} alerts never reached the {}", queue.waiting.len(), self.name);
+        }
+    }
+}

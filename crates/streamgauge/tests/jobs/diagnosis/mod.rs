@@ -1,0 +1,5 @@
+//! Diagnosis, on running jobs.
+
+mod cases;
+pub mod subjects;
+mod suite;
