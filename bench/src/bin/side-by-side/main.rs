@@ -71,6 +71,7 @@ enum Part {
     Sliding,
     Checkpoints,
     Pages,
+    Diagnosis,
     Operators,
     Rocksdb,
     Latency,
@@ -234,6 +235,7 @@ fn main() -> Result<ExitCode> {
             Part::Operators => operators::compare_operators,
             Part::Checkpoints => checkpoints::measure_costs,
             Part::Pages => monitor::measure_pages,
+            Part::Diagnosis => monitor::measure_diagnosis,
             Part::Rocksdb => checkpoints::compare_rocksdb,
             Part::Latency => operators::compare_latency,
         };

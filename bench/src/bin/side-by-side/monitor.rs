@@ -1,4 +1,4 @@
-//! What the web pages cost.
+//! What the web pages and diagnosis cost.
 
 use std::path::Path;
 
@@ -9,6 +9,8 @@ use super::{Options, limit_row, lost_speed, run};
 const PAGE_LIMIT_MS: f64 = 100.0;
 /// In percent of throughput.
 const OPEN_PAGES_LIMIT: f64 = 3.0;
+/// In percent of CPU time.
+const DIAGNOSIS_LIMIT: f64 = 1.0;
 
 pub fn measure_pages(options: &Options, bench: &Path) -> Result<bool> {
     let seconds = (12 * options.rounds).to_string();
@@ -24,4 +26,17 @@ pub fn measure_pages(options: &Options, bench: &Path) -> Result<bool> {
     let loss = lost_speed(options, bench, &plain, &[&plain[..], &["--open-pages", "10"]].concat())?;
     Ok(limit_row("ten open pages", "percent of throughput", loss, OPEN_PAGES_LIMIT)
         && !are_quick.contains(&false))
+}
+
+/// On a keyed job, since only those sample their keys. It runs long enough for the rules to have work.
+pub fn measure_diagnosis(options: &Options, bench: &Path) -> Result<bool> {
+    let events = (25 * options.events).to_string();
+    let with = |setting| ["alert", "--events", &events, "--set", setting];
+    let cost = options.added_cost(
+        bench,
+        &with("diagnosis.enabled=false"),
+        &with("diagnosis.enabled=true"),
+        2 * options.rounds,
+    )?;
+    Ok(limit_row("diagnosis", "percent of CPU time", cost, DIAGNOSIS_LIMIT))
 }

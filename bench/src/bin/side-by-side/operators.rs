@@ -111,7 +111,13 @@ pub fn measure_record_latency(options: &Options, bench: &Path) -> Result<bool> {
 
 impl Options {
     /// The median percentage of CPU time that `more` takes beyond `less`, over interleaved pairs.
-    fn added_cost(&self, bench: &Path, less: &[&str], more: &[&str], pairs: u32) -> Result<f64> {
+    pub fn added_cost(
+        &self,
+        bench: &Path,
+        less: &[&str],
+        more: &[&str],
+        pairs: u32,
+    ) -> Result<f64> {
         let parallelism = self.parallelism.to_string();
         let cpu = |args: &[&str]| {
             let report =

@@ -101,3 +101,77 @@ pub(super) fn compaction_backlogs(facts: &Facts<'_>) -> Vec<Finding> {
     };
     (0..facts.plan.operators.len()).filter_map(finding).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use streamgauge_metrics::Value;
+
+    use super::*;
+    use crate::diagnosis::{Names, WINDOW_MS, diagnose};
+    use crate::history::History;
+    use crate::plan::{Operator, Plan, Role, Task};
+    use crate::status::{JobState, Status};
+
+    struct OneState;
+
+    impl Names for OneState {
+        fn states(&self, _: usize) -> Vec<String> {
+            vec!["carts".into()]
+        }
+    }
+
+    /// Of an operator that is busy all the time, at 1 ms for each record.
+    fn findings(pending_bytes: fn(u64) -> u64, is_stalled: u64) -> Vec<Finding> {
+        let operator = Operator {
+            id: String::new(),
+            name: "Carts".into(),
+            task: 0,
+            role: Role::Transform,
+            assigns_time: false,
+            inputs: Vec::new(),
+        };
+        let plan = Plan {
+            tasks: vec![Task { parallelism: 1, operators: vec![0], ..Task::default() }],
+            operators: vec![operator],
+            ..Plan::default()
+        };
+        let mut history = History::new(0);
+        for second in 1..=20 {
+            history.begin(second * 1000, 0);
+            let mut add = |owner, id: &str, value: Option<Value>| {
+                history.add(owner, &id.into(), [(0, &value.unwrap())])
+            };
+            add(Owner::Task(0), "busyTimeMsPerSecond", Value::gauge(1000));
+            add(Owner::Operator(0), "busyTimeMsPerSecond", Value::gauge(1000));
+            add(Owner::Operator(0), "numRecordsIn", Some(Value::Counter(second * 1000)));
+            add(Owner::Operator(0), "compactionPendingBytes", Value::gauge(pending_bytes(second)));
+            add(Owner::Operator(0), "isWriteStalled", Value::gauge(is_stalled));
+        }
+        let status = Status { state: JobState::Running, ..Status::default() };
+        diagnose(&Facts {
+            plan: &plan,
+            status: &status,
+            history: &history,
+            names: &OneState,
+            window_ms: WINDOW_MS,
+        })
+        .unwrap()
+    }
+
+    #[test]
+    fn compaction_that_falls_behind_is_the_cause_and_the_slow_operator_its_symptom() {
+        let kinds =
+            |findings: Vec<Finding>| Vec::from_iter(findings.iter().map(|finding| finding.kind));
+        let piling_up = findings(|second| second * 200_000_000, 0);
+        assert!(
+            piling_up[0].evidence.starts_with("Its state (\"carts\") has 4 GB waiting"),
+            "{piling_up:?}"
+        );
+        assert_eq!(kinds(piling_up), [FindingKind::CompactionBacklog]);
+        assert_eq!(kinds(findings(|_| 1000, 1)), [FindingKind::CompactionBacklog]);
+        assert_eq!(
+            kinds(findings(|second| (40 - second) * 200_000_000, 0)),
+            [FindingKind::SlowOperator]
+        );
+    }
+}

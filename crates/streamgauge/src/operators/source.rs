@@ -50,7 +50,6 @@ impl Reading {
 
     fn begin_call(&mut self, now: u64) {
         self.gauges.waiting.run(false, now);
-        self.gauges.note_caught_up(false, now);
         self.waited = self.gauges.waiting.total(now);
     }
 
@@ -98,7 +97,7 @@ impl<R> SourceOperator<R> {
             Marker { source: ctx.operator as u32, subtask: ctx.subtask as u16, sent_at: 0 };
         let marker = (!ctx.job.settings.markers.interval.is_zero()).then_some(marker);
         let gauges = ctx.job.source_gauges(ctx.operator, ctx.subtask);
-        gauges.note_caught_up(true, ctx.job.clocks.monotonic.now());
+        gauges.caught_up_at.store(ctx.job.clocks.monotonic.now(), Relaxed);
         gauges.register(&ctx.built_in());
         let reading = Reading {
             gauges,
@@ -203,6 +202,8 @@ impl<R: SourceReader> Operator for SourceOperator<R> {
         self.reading.gauges.times.get_or_init(|| Arc::clone(&turn.times));
         if matches!(self.phase, Phase::Pending(_)) {
             self.phase = Phase::Readable;
+            // It may be held up before it gets to look.
+            self.reading.gauges.note_caught_up(false, turn.now());
         }
     }
 

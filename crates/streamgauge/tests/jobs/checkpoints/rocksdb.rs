@@ -86,6 +86,8 @@ fn checkpoints_are_incremental_and_the_database_reports_under_flinks_names() -> 
         "default_rocksdb_num_files_at_level0",
         "default_rocksdb_is_write_stopped",
         "rocksdb_stall_micros",
+        "compactionPendingBytes",
+        "isWriteStalled",
     ] {
         assert!(
             page.contains(&format!("\nflink_taskmanager_job_task_operator_{name}{{")),

@@ -56,7 +56,7 @@ fn every_query_finds_series_and_a_finding_reaches_its_rule() {
     queries.extend(measures);
 
     until(|| {
-        rules().unwrap().iter().any(|rule| rule["alerts"][0]["labels"]["kind"] == "slow-operator")
+        rules().unwrap().iter().any(|rule| rule["alerts"][0]["labels"]["kind"] == "slow_operator")
     });
     assert!(rules().unwrap().iter().all(|rule| rule["health"] == "ok"));
     for query in queries {
