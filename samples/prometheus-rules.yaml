@@ -1,4 +1,4 @@
-# Alert rules for Prometheus. They are the ready-made ones of docs/alerts.md, and two more.
+# Alert rules for Prometheus. They are the ready-made ones of docs/alerts.md, and one more.
 groups:
   - name: streamgauge
     rules:

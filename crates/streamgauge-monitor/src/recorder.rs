@@ -62,7 +62,7 @@ impl Recorder {
                 names: &**job,
                 window_ms: WINDOW_MS,
             });
-            tracker.note(found.as_deref_mut().unwrap_or_default(), frame.at_ms);
+            tracker.note(found.as_mut().unwrap_or(&mut Vec::new()), frame.at_ms);
             *findings.lock() = found;
         }
     }

@@ -99,14 +99,20 @@ fn watch_sends_its_alerts_before_it_ends() {
     let (scene, options) =
         (Scene::new(), format!("-D alerts.webhook.url=http://{}", server.server_addr()));
     let heard = std::thread::spawn(move || {
-        let mut request = server.recv().unwrap();
-        let body: Value = serde_json::from_reader(request.as_reader()).unwrap();
-        request.respond(tiny_http::Response::empty(200)).map(|()| body).unwrap()
+        let mut alerts = Vec::new();
+        while alerts.len() < 2 {
+            let mut request = server.recv().unwrap();
+            let mut body: Value = serde_json::from_reader(request.as_reader()).unwrap();
+            alerts.append(body["alerts"].as_array_mut().unwrap());
+            request.respond(tiny_http::Response::empty(200)).unwrap();
+        }
+        alerts
     });
     let ended =
         scene.watch(crate::event("ann", 1, "error") + &crate::event("bob", 2, "view"), &options);
-    let alerts = heard.join().unwrap()["alerts"].take();
-    assert_eq!((&alerts[0]["labels"]["key"], &alerts[1]), (&"ann".into(), &Value::Null));
+    let said = |alert: &Value| format!("{} {}", alert["labels"]["key"], alert["status"]);
+    let alerts = Vec::from_iter(heard.join().unwrap().iter().map(said));
+    assert_eq!(alerts, [r#""ann" "firing""#, r#""ann" "resolved""#]);
     assert!(!ended.stderr.contains("WARN"), "{ended:?}");
 }
 

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::Labels;
 
+/// Of the job's own alerts, and again of those that functions publish.
 pub(super) const MOST_ACTIVE: usize = 10_000;
 const MOST_RESOLVED: usize = 100;
 
@@ -26,6 +27,15 @@ pub(crate) struct Timing {
     pub(crate) clear_ms: u64,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Origin {
+    /// A rule, or its failure. A flood of published alerts must not crowd these out.
+    Job,
+    Function {
+        is_logged: bool,
+    },
+}
+
 /// One alert. Its labels tell it from others.
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
@@ -35,7 +45,7 @@ pub(crate) struct Entry {
     /// When it began to hold.
     pub(crate) since_ms: u64,
     pub(crate) resolved_ms: Option<u64>,
-    pub(super) is_logged: bool,
+    pub(super) origin: Origin,
     timing: Timing,
     held_ms: u64,
 }
@@ -43,6 +53,14 @@ pub(crate) struct Entry {
 impl Entry {
     pub(crate) fn name(&self) -> &str {
         &self.labels["alertname"]
+    }
+
+    pub(super) fn is_published(&self) -> bool {
+        self.origin != Origin::Job
+    }
+
+    pub(super) fn resolved(&self, now_ms: u64) -> Self {
+        Self { state: State::Resolved, resolved_ms: Some(now_ms), ..self.clone() }
     }
 
     /// The labels that not every alert has.
@@ -58,6 +76,8 @@ impl Entry {
 #[derive(Default)]
 pub(super) struct Board {
     active: BTreeMap<Labels, Arc<Entry>>,
+    /// How many of those are the job's own, and how many are published.
+    counts: [usize; 2],
     /// The latest first.
     resolved: VecDeque<Arc<Entry>>,
     pub(super) dropped: u64,
@@ -70,19 +90,21 @@ impl Board {
         labels: Labels,
         summary: String,
         timing: Timing,
-        is_logged: bool,
+        origin: Origin,
         now_ms: u64,
     ) {
+        let count = &mut self.counts[usize::from(origin != Origin::Job)];
         if let Some(entry) = self.active.get_mut(&labels).map(Arc::make_mut) {
             (entry.summary, entry.timing, entry.held_ms) = (summary, timing, now_ms);
-        } else if self.active.len() < MOST_ACTIVE {
+        } else if *count < MOST_ACTIVE {
+            *count += 1;
             let entry = Entry {
                 labels: labels.clone(),
                 summary,
                 state: State::Pending,
                 since_ms: now_ms,
                 resolved_ms: None,
-                is_logged,
+                origin,
                 timing,
                 held_ms: now_ms,
             };
@@ -117,6 +139,8 @@ impl Board {
             changes.push(Arc::clone(entry));
             next == State::Firing
         });
+        let published = self.active.values().filter(|entry| entry.is_published()).count();
+        self.counts = [self.active.len() - published, published];
         for entry in changes.iter().filter(|entry| entry.state == State::Resolved) {
             self.resolved.push_front(Arc::clone(entry));
         }
@@ -142,7 +166,7 @@ mod tests {
             (Board::default(), Timing { hold_ms: hold * 1000, clear_ms: clear * 1000 });
         let second = |(second, mark): (u64, char)| {
             if mark == '#' {
-                board.note(Labels::new(), String::new(), timing, true, second * 1000);
+                board.note(Labels::new(), String::new(), timing, Origin::Job, second * 1000);
             }
             match &board.settle(second * 1000, |_| false)[..] {
                 [] => '.',
@@ -168,13 +192,14 @@ mod tests {
     }
 
     #[test]
-    fn a_flood_is_counted_and_not_kept() {
-        let mut board = Board::default();
+    fn a_flood_is_counted_and_not_kept_and_leaves_room_for_rules() {
+        let (mut board, timing) = (Board::default(), Timing { hold_ms: 0, clear_ms: 1 });
         for key in 0..MOST_ACTIVE + 5 {
             let labels = Labels::from([("key".into(), key.to_string())]);
-            board.note(labels, String::new(), Timing { hold_ms: 0, clear_ms: 1 }, true, 1);
+            board.note(labels, String::new(), timing, Origin::Function { is_logged: true }, 1);
         }
-        assert_eq!((board.settle(1, |_| false).len(), board.dropped), (MOST_ACTIVE, 5));
+        board.note(Labels::new(), String::new(), timing, Origin::Job, 1);
+        assert_eq!((board.settle(1, |_| false).len(), board.dropped), (MOST_ACTIVE + 1, 5));
         board.settle(2, |_| false);
         assert_eq!(board.entries().len(), MOST_RESOLVED);
     }

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use streamgauge_metrics::{GroupPath, Sample, Trail, Value};
 
 use super::board::MOST_ACTIVE;
+use super::rule::Condition;
 use super::{Labels, Rule, Statistic};
 use crate::frame::{Frame, merged};
 use crate::history::Figure;
@@ -155,8 +156,14 @@ impl Totals {
         self.groups.retain(|_, (.., seen)| u128::from(now - *seen) < rule.window.as_nanos());
         let value = |(group, (total, trail, _)): (&Labels, &(f64, Trail<f64>, u64))| {
             let (age, base) = trail.base(now);
-            let seconds = if rule.statistic == Statistic::Rate { age as f64 / 1e9 } else { 1.0 };
-            (seconds > 0.0).then(|| (group.clone(), (total - base) / seconds))
+            let seconds = age as f64 / 1e9;
+            let divisor = match (rule.statistic, rule.condition) {
+                (Statistic::Rate, _) => seconds,
+                // Or every start would look like too little.
+                (_, Condition::Below(_)) => (seconds / rule.window.as_secs_f64()).min(1.0),
+                _ => 1.0,
+            };
+            (divisor > 0.0).then(|| (group.clone(), (total - base) / divisor))
         };
         self.groups.iter().filter_map(value).collect()
     }
@@ -197,9 +204,11 @@ mod tests {
     /// Reads a rule at the second that it is given.
     fn reader(registry: &Registry, options: &str) -> impl FnMut(u64) -> Vec<f64> + use<> {
         let mut config = Config::default();
-        options.split(' ').chain(["above=0"]).for_each(|option| {
-            config.define(&format!("alerts.rule.r.{option}")).unwrap();
-        });
+        options.split(' ').chain((!options.contains("below")).then_some("above=0")).for_each(
+            |option| {
+                config.define(&format!("alerts.rule.r.{option}")).unwrap();
+            },
+        );
         let (rule, registry, mut measure) =
             (Rule::all(&config, false).unwrap().remove(0), registry.clone(), Measure::default());
         move |second| {
@@ -245,6 +254,16 @@ mod tests {
             [[4.0], [7.0], [2.0]]
         );
         assert!(read("metric=other.seen").is_empty() && read("metric=een").is_empty());
+    }
+
+    #[test]
+    fn an_increase_is_not_too_low_just_because_its_window_is_not_yet_full() {
+        let registry = Registry::default();
+        let counter = registry.group(task(0)).counter("seen");
+        let mut read = reader(&registry, "metric=seen statistic=increase below=5000");
+        assert!(read(1).is_empty());
+        counter.inc_by(3000);
+        assert_eq!(read(16), [12_000.0]);
     }
 
     #[test]

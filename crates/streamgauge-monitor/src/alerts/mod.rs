@@ -24,7 +24,7 @@ pub(crate) use rule::Rule;
 use streamgauge_metrics::reporters::ReporterHealth;
 use streamgauge_metrics::{Config, ConfigError, Counter, Gauge, MetricGroup};
 
-use self::board::Board;
+use self::board::{Board, Origin};
 use self::measure::Measure;
 use self::receiver::{Outbox, Receiver};
 use crate::frame::Frame;
@@ -130,11 +130,9 @@ impl Alerter {
         let mut rules = Vec::new();
         for (rule, measure, is_known) in &mut self.rules {
             let values = measure.read(rule, plan, frame);
-            if !std::mem::replace(is_known, *is_known || !values.is_empty() || age > PATIENCE_MS)
-                && age > PATIENCE_MS
-                && values.is_empty()
-            {
-                rule.warn_of_no_metric(frame);
+            if !*is_known && (!values.is_empty() || age > PATIENCE_MS) {
+                *is_known = true;
+                rule.warn_of_mistakes(frame, &values);
             }
             rules.push((Arc::clone(rule), rule.worst(values.values().copied())));
             for (group, summary) in rule.breaches(values) {
@@ -142,32 +140,33 @@ impl Alerter {
                     labelled(&rule.name, &rule.severity, group),
                     summary,
                     rule.timing,
-                    true,
+                    Origin::Job,
                     now,
                 );
             }
         }
 
-        let mut published = self.published.take();
+        let of_function = |alert: Alert| (Origin::Function { is_logged: !alert.is_quiet }, alert);
+        let mut published = Vec::from_iter(self.published.take().into_iter().map(of_function));
         if let Some(failure) =
             status.failures.last().filter(|_| self.has_defaults && status.state == JobState::Failed)
         {
-            published.push(
+            published.push((
+                Origin::Job,
                 Alert::new("job-failed")
                     .severity("critical")
                     .summary(format!("{} failed: {}", failure.place, failure.message)),
-            );
+            ));
         }
-        for Alert { name, severity, labels, summary, lasting, is_quiet } in published {
+        for (origin, Alert { name, severity, labels, summary, lasting, .. }) in published {
             let timing =
                 board::Timing { hold_ms: 0, clear_ms: lasting.as_millis().min(1 << 42) as u64 };
-            self.board.note(labelled(&name, &severity, labels), summary, timing, !is_quiet, now);
+            self.board.note(labelled(&name, &severity, labels), summary, timing, origin, now);
         }
 
         // A rule has nothing more to say of a job that has ended well.
         let is_done = status.state.has_ended() && status.state != JobState::Failed;
-        let is_rule = |entry: &Entry| self.rules.iter().any(|(rule, ..)| rule.name == entry.name());
-        let changes = self.board.settle(now, |entry| is_done && is_rule(entry));
+        let changes = self.board.settle(now, |entry| is_done && !entry.is_published());
         log(&changes);
         let alerts = self.board.entries();
         let firing =
@@ -177,6 +176,9 @@ impl Alerter {
             self.outboxes.iter_mut().map(|outbox| outbox.post(&changes, &firing)).sum::<u64>()
                 + self.published.take_dropped()
                 + std::mem::take(&mut self.board.dropped);
+        if is_done {
+            self.outboxes.iter().for_each(|outbox| outbox.withdraw(&firing, now));
+        }
         if dropped > 0 && self.dropped.count() == 0 {
             tracing::warn!(
                 "there are too many alerts, so some are dropped; alerts.numDropped counts them"
@@ -200,7 +202,8 @@ impl Drop for Alerter {
 }
 
 fn log(changes: &[Arc<Entry>]) {
-    let mut logged = changes.iter().filter(|entry| entry.is_logged);
+    let mut logged =
+        changes.iter().filter(|entry| entry.origin != Origin::Function { is_logged: false });
     for entry in logged.by_ref().take(MOST_LOGGED_AT_ONCE) {
         let subject = format!("alert {} {}", entry.name(), entry.subject())
             .trim_end()

@@ -1,7 +1,17 @@
 //! The rules that come with every job, as the options that a user would write.
 
 /// The throughput's threshold is the user's to give, so that rule is off until it has one.
-pub(super) const RULES: [(&str, &[(&str, &str)]); 8] = [
+pub(super) const RULES: [(&str, &[(&str, &str)]); 9] = [
+    (
+        "finding",
+        &[
+            ("metric", "diagnosis.kind.subject.finding"),
+            ("group-by", "kind,subject"),
+            ("above", "0"),
+            ("for", "2 min"),
+            ("summary", "streamgauge doctor says what is wrong"),
+        ],
+    ),
     (
         "latency",
         &[

@@ -14,7 +14,8 @@ use super::board::MOST_ACTIVE;
 use super::{Entry, wire};
 use crate::watch::system_ms;
 
-/// Each active alert can fire and be resolved while the receiver is away.
+/// Each active alert can fire and be resolved while the receiver is away. The job's own have as much
+/// room again.
 const MOST_WAITING: usize = 2 * MOST_ACTIVE;
 const BATCH: usize = 200;
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -41,6 +42,12 @@ struct Queue {
     outage: Option<Outage>,
     is_closed: bool,
     has_ended: bool,
+}
+
+struct Failure {
+    error: String,
+    /// The server refuses these alerts for what they are, so another try would be no use.
+    is_final: bool,
 }
 
 type Shared = Arc<(Mutex<Queue>, Condvar)>;
@@ -112,8 +119,7 @@ impl Receiver {
         outbox
     }
 
-    /// Says whether the alerts were taken, or else refused for good. An error is worth another try.
-    fn send(&self, entries: &[Arc<Entry>], url: Option<&str>) -> Result<bool, String> {
+    fn send(&self, entries: &[Arc<Entry>], url: Option<&str>) -> Result<(), Failure> {
         let body = match self.resend {
             Some(interval) => wire::for_alertmanager(
                 entries,
@@ -128,15 +134,12 @@ impl Receiver {
             &[("content-type", "application/json")],
             body.to_string().as_bytes(),
         );
-        match reply.map_err(|error| error.to_string())?.status {
-            status if status.is_success() => Ok(true),
-            status if [400, 413, 422].contains(&status.as_u16()) => {
-                tracing::warn!("the {} refused {} alerts with {status}", self.name, entries.len());
-                Ok(false)
-            }
-            // Its reply is not shown, since that may repeat the path.
-            status => Err(format!("{} answered {status}", self.http.endpoint.url)),
-        }
+        let status =
+            reply.map_err(|error| Failure { error: error.to_string(), is_final: false })?.status;
+        // Its reply is not shown, since that may repeat the path.
+        let error = format!("{} answered {status}", self.http.endpoint.url);
+        let is_final = [400, 413, 422].contains(&status.as_u16());
+        if status.is_success() { Ok(()) } else { Err(Failure { error, is_final }) }
     }
 
     fn run(self, (queue, changed): &(Mutex<Queue>, Condvar), url: Option<&str>) {
@@ -149,27 +152,30 @@ impl Receiver {
                 break;
             }
             match MutexGuard::unlocked(&mut queue, || self.send(&batch, url)) {
-                Ok(were_taken) => {
+                Ok(()) => {
                     queue.waiting.drain(..batch.len());
-                    queue.refused += batch.len() as u64 * u64::from(!were_taken);
                     queue
                         .outage
                         .take()
                         .inspect(|_| tracing::info!("the {} works again", self.name));
                 }
-                Err(error) => {
+                Err(Failure { error, is_final }) => {
                     let (since_ms, failures) = queue
                         .outage
                         .as_ref()
                         .map_or((system_ms(), 1), |outage| (outage.since_ms, outage.failures + 1));
                     if failures.is_power_of_two() {
                         tracing::warn!(
-                            "alerts did not reach the {} ({failures} tries): {error}",
+                            "alerts did not reach the {} (failure {failures}): {error}",
                             self.name
                         );
                     }
                     queue.outage = Some(Outage { since_ms, failures, error });
-                    if is_last_try {
+                    if is_final {
+                        queue.waiting.drain(..batch.len());
+                        queue.refused += batch.len() as u64;
+                        continue;
+                    } else if is_last_try {
                         break;
                     }
                     let backoff = (BACKOFF.0 * (1 << (failures - 1).min(10))).min(BACKOFF.1);
@@ -193,10 +199,24 @@ impl Outbox {
             *sent = Instant::now();
             firing
         });
-        let room = MOST_WAITING - queue.waiting.len();
-        queue.waiting.extend(changes.iter().chain(repeated).take(room).cloned());
+        let mut lost = std::mem::take(&mut queue.refused);
+        for entry in changes.iter().chain(repeated) {
+            match queue.waiting.len() < MOST_WAITING * if entry.is_published() { 1 } else { 2 } {
+                true => queue.waiting.push_back(Arc::clone(entry)),
+                false => lost += 1,
+            }
+        }
         self.shared.1.notify_all();
-        std::mem::take(&mut queue.refused) + changes.len().saturating_sub(room) as u64
+        lost
+    }
+
+    /// Tells a webhook that what is firing at the job's end is over, since nothing else ever would.
+    /// Alertmanager lets those expire, and might not pass on one that was resolved at once.
+    pub(super) fn withdraw(&self, firing: &[Arc<Entry>], now_ms: u64) {
+        if self.resend.is_none() {
+            let resolved = firing.iter().map(|entry| Arc::new(entry.resolved(now_ms)));
+            self.shared.0.lock().waiting.extend(resolved);
+        }
     }
 
     pub(super) fn health(&self) -> ReporterHealth {
@@ -217,7 +237,7 @@ impl Outbox {
         let mut queue = self.shared.0.lock();
         self.shared.1.wait_while_until(&mut queue, |queue| !queue.has_ended, deadline);
         if !queue.waiting.is_empty() {
-            tracing::warn!("{} alerts never reached the {}", queue.waiting.len(), self.name);
+            tracing::warn!("alerts that never reached the {}: {}", self.name, queue.waiting.len());
         }
     }
 }

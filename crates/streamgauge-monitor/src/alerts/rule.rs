@@ -28,6 +28,10 @@ const OPTIONS: [&str; 13] = [
     "summary",
     "enabled",
 ];
+const FIXED_LABELS: [(&str, &[&str]); 2] = [
+    ("select.role", &["source", "transform", "sink"]),
+    ("select.scope", &["operator", "task", "job", "taskmanager", "jobmanager"]),
+];
 const MINUTE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -106,8 +110,9 @@ impl Rule {
             (None, Some(below), None | Some(false)) => Condition::Below(below),
             (None, None, Some(true)) => Condition::Absent,
             _ => {
+                let usual = if options.name == "throughput" { "below" } else { "above" };
                 return Err(
-                    options.error("above", "a rule needs exactly one of above, below and absent")
+                    options.error(usual, "a rule needs exactly one of above, below and absent")
                 );
             }
         };
@@ -120,6 +125,18 @@ impl Rule {
         let window = options.duration("window", MINUTE)?;
         if window < Duration::from_secs(1) {
             return Err(options.error("window", "expected 1 s or more"));
+        }
+        let is_ready_made = ready_made.contains(&options.name);
+        if condition == Condition::Absent && !is_ready_made && options.text("group-by").is_some() {
+            return Err(options.error("group-by", "what is absent has no labels; use select"));
+        }
+        for (option, values) in FIXED_LABELS {
+            if options
+                .text(option)
+                .is_some_and(|value| !value.is_empty() && !values.contains(&value))
+            {
+                return Err(options.error(option, format_args!("expected {}", values.join(" or "))));
+            }
         }
         let selecting = options.key("select.");
         let select = config
@@ -142,7 +159,7 @@ impl Rule {
             timing: Timing { hold_ms: millis("for")?, clear_ms: millis("resolve-after")? },
             severity: options.text("severity").unwrap_or("warning").into(),
             summary: options.text("summary").map(String::from),
-            is_ready_made: ready_made.contains(&options.name),
+            is_ready_made,
         }))
     }
 
@@ -217,16 +234,27 @@ impl Rule {
         values.into_iter().filter(holds).map(breach).collect()
     }
 
-    /// A ready-made rule may well have nothing to measure in a job.
-    pub(super) fn warn_of_no_metric(&self, frame: &Frame) {
+    /// Takes its first values, or none if it has found none for long. A ready-made rule may well have
+    /// nothing to measure in a job.
+    pub(super) fn warn_of_mistakes(&self, frame: &Frame, values: &BTreeMap<Labels, f64>) {
+        let is_missing = |label: &&String| values.keys().all(|group| !group.contains_key(*label));
         let names = frame.snapshot.metrics.iter().map(|sample| &*sample.name);
-        let near = closest(&self.metric, names).filter(|&near| near != self.metric);
-        if !self.is_ready_made && self.condition != Condition::Absent {
+        if self.is_ready_made || self.condition == Condition::Absent {
+            return;
+        }
+        if values.is_empty() {
+            let near = closest(&self.metric, names).filter(|&near| near != self.metric);
             let fix = near.map(|near| format!("; did you mean {near}?")).unwrap_or_default();
             tracing::warn!(
                 "the alert rule {} cannot fire, since {} has no value{fix}",
                 self.name,
                 self.quantity()
+            );
+        } else if let Some(label) = self.group_by.iter().find(is_missing) {
+            tracing::warn!(
+                "the alert rule {} groups by {label}, which is no label of {}",
+                self.name,
+                self.metric
             );
         }
     }
@@ -271,6 +299,9 @@ mod tests {
             ),
             ("a.metric=m", "a.above: a rule needs exactly one of above, below and absent"),
             ("a.metric=m a.abov=1", "did you mean alerts.rule.a.above?"),
+            ("throughput.for=1s", "throughput.below: a rule needs"),
+            ("a.metric=m a.above=1 a.select.role=sources", "expected source or transform or sink"),
+            ("a.metric=m a.absent=true a.group-by=region", "what is absent has no labels"),
             ("a.metric=m a.above=NaN", "expected a number"),
             ("a.metric=m a.above=1 a.statistic=p42", "expected value or rate"),
         ] {

@@ -53,6 +53,24 @@ impl Subtask<'_> {
             || (busy >= 0.6 && holds_up())
     }
 
+    /// How much of its busy time comes of getting `of_all` of the records. A window's results, for one,
+    /// are spread evenly whatever its input is, and so is the time of the operators that take them.
+    fn load_of_skew(self, of_all: f64) -> f64 {
+        let task = &self.facts.plan.tasks[self.task];
+        let halfway = f64::midpoint(1.0 / task.parallelism as f64, of_all);
+        let of_even = |&operator: &usize| {
+            let rates = self.facts.rates(operator, "numRecordsIn");
+            (rates[self.index] <= halfway * rates.iter().sum::<f64>())
+                .then(|| self.facts.share(Owner::Operator(operator), "busy", self.index))?
+        };
+        let others = (0..task.parallelism).map(|index| Self { index, ..self }.share("busy"));
+        let busy = self.share("busy");
+        match others.fold(busy, f64::min) < 0.9 * busy {
+            true => busy - task.operators[1..].iter().filter_map(of_even).sum::<f64>(),
+            false => 0.0,
+        }
+    }
+
     /// What an operator does with the `busy` share of the time, if that can be told.
     fn activity(self, busy: f64) -> Option<Activity> {
         if self.share("externalWait") >= busy / 2.0 {
@@ -70,7 +88,7 @@ enum Activity {
     Computes,
     /// Within a call, which keeps its worker.
     Blocks,
-    /// For replies, while its worker is free.
+    /// For replies or for room, while its worker is free.
     Awaits,
 }
 
@@ -153,9 +171,9 @@ fn hot_key(facts: &Facts<'_>, task: usize) -> Option<Finding> {
     let subtasks =
         (task..facts.plan.tasks.len()).filter(follows).map(|task| Subtask { facts, task, index });
     let subtask = subtasks.max_by(|a, b| a.share("busy").total_cmp(&b.share("busy")))?;
-    let busy = subtask.share("busy");
-    let hurts =
-        busy >= DOMINANT && is_fault(pace_before(facts, head).0, busy * 1000.0 / rate, LONG / 10.0);
+    let (busy, skewed) = (subtask.share("busy"), subtask.load_of_skew(of_all));
+    let hurts = skewed >= DOMINANT
+        && is_fault(pace_before(facts, head).0, skewed * 1000.0 / rate, LONG / 10.0);
 
     let key = facts.names.hot_key(head, index);
     let evidence = match key.as_ref().zip(key_share) {
@@ -244,7 +262,7 @@ fn slow_operator(subtask: Subtask<'_>, operator: usize, busy: f64) -> Option<Fin
     let doing = match activity {
         Some(Activity::Computes) => "computes",
         Some(Activity::Blocks) => "waits within its calls",
-        Some(Activity::Awaits) => "waits for replies",
+        Some(Activity::Awaits) => "waits for something outside the job",
         None => "is busy",
     };
     let mut evidence = match cost.is_finite() {
@@ -265,7 +283,9 @@ fn slow_operator(subtask: Subtask<'_>, operator: usize, busy: f64) -> Option<Fin
     );
 
     let mut advice = Vec::from([match needed {
-        _ if cost.is_infinite() => "It is stuck, so more parallelism will not help.".into(),
+        _ if cost.is_infinite() => {
+            "It is stuck or nearly so, and more parallelism will not help.".into()
+        }
         Some(needed) => {
             format!("A parallelism of {needed}, up from {}, would keep up.", task.parallelism)
         }
@@ -279,7 +299,7 @@ fn slow_operator(subtask: Subtask<'_>, operator: usize, busy: f64) -> Option<Fin
         (Some(Activity::Computes), Some(cores)) => format!("That takes more than this machine's {cores} cores, so make the function cheaper too."),
         (Some(Activity::Computes) | None, _) => "Or make the work cheaper.".into(),
         (Some(Activity::Blocks), _) => "Its waiting holds up the other tasks of its worker: use an async map, or batch its calls.".into(),
-        (Some(Activity::Awaits), _) => "Look at what it waits for, or let more calls be under way at once.".into(),
+        (Some(Activity::Awaits), _) => "Look at the server or the reader that it waits for. If it makes calls, let more be under way at once.".into(),
     });
     if task.parallelism == 1 && task.inputs.is_empty() && cost.is_finite() {
         advice.push("It has its source's parallelism until a rebalance().".into());

@@ -34,11 +34,10 @@ fn assigners(facts: &Facts<'_>, operator: usize) -> Vec<Assigner> {
             Assigner { operator, subtask, watermark: course("currentOutputWatermark"), leading }
         })
     };
-    facts
-        .nearest(operator, |other| facts.plan.operators[other].assigns_time)
-        .into_iter()
-        .flat_map(of_operator)
-        .collect()
+    // Flink's plan does not say whether a source makes watermarks.
+    let known = facts.nearest(operator, |other| facts.plan.operators[other].assigns_time);
+    let all = if known.is_empty() { facts.sources_of(operator) } else { known };
+    all.into_iter().flat_map(of_operator).collect()
 }
 
 /// One for each split that holds something up, however many operators wait for it.
@@ -76,7 +75,9 @@ fn stall(facts: &Facts<'_>, waiting: usize) -> Option<Finding> {
         }
         // Flink shows no timers, and nothing of the splits within a subtask.
         None => {
-            let is_old = stands_at.is_none_or(|at| facts.now_ms() as f64 - at > MINUTE_MS);
+            let expects_one =
+                assigners.iter().any(|one| facts.plan.operators[one.operator].assigns_time);
+            let is_old = stands_at.map_or(expects_one, |at| facts.now_ms() as f64 - at > MINUTE_MS);
             facts.rates(waiting, "numRecordsIn").iter().any(|&rate| rate > 0.0)
                 && (is_time_passing || is_old)
         }

@@ -21,10 +21,11 @@ const WINDOW_MS: u64 = 19_000;
 const POLL: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_secs(90);
 
-const LIMITS: [&str; 4] = [
+const LIMITS: [&str; 5] = [
     "Flink times whole chains, so it cannot show which operator of one is slow, or whether that computes or waits.",
     "It does not show keys, splits or timers, so skew and stalled watermarks are named by subtask.",
     "It keeps no history, so state growth and pauses are not judged. Nor are reporters.",
+    "A source that shows no backlog may be working through a file, where a slow operator is no fault.",
     "It shows compaction only with state.backend.rocksdb.metrics.estimate-pending-compaction-bytes.",
 ];
 

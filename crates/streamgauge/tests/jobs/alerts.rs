@@ -187,6 +187,26 @@ fn alerts_wait_out_a_receivers_outage_in_order_and_a_failed_job_says_so() {
 }
 
 #[test]
+fn a_webhook_hears_the_end_of_a_published_alert_when_the_job_ends_well() {
+    let (webhook, env) = (Webhook::start(), crate::env(1));
+    env.set("alerts.webhook.url", &webhook.url);
+    env.from_blocking_iter(["ann".to_owned()]).rich_map(publisher).for_each(drop);
+    env.execute("users").unwrap();
+    assert_eq!(webhook.heard(), ["ERROR_RATE_HIGH firing", "ERROR_RATE_HIGH resolved"]);
+}
+
+#[test]
+fn a_watermark_that_never_comes_alerts_as_a_finding() {
+    let webhook = Webhook::start();
+    let held = Subject::new(1, Feed { empty_split: Some(2), ..FEED }, [Step::Window(SECOND)]);
+    let env = environment(&held, &webhook);
+    env.set("alerts.rule.finding.for", "1 s");
+    let _job = env.execute_detached("orders").unwrap();
+    until(|| webhook.heard() == ["finding firing"]);
+    assert_eq!(webhook.alerts.lock().unwrap()[0]["labels"]["kind"], "stalled-watermark");
+}
+
+#[test]
 fn the_harness_shows_what_a_function_publishes() {
     let mut harness = Harness::of(|users| users.rich_map(publisher)).unwrap();
     harness.push("ann".to_owned()).unwrap();

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use serde_json::json;
+use streamgauge::prelude::*;
 
 use super::subjects::{FEED, Feed, Step, Subject, Work};
 use super::suite::first_findings;
@@ -28,6 +29,19 @@ fn a_hot_key_is_named_with_its_share() {
         finding.evidence.starts_with("The key 7 has ")
             && finding.advice.starts_with("More parallelism will not help")
     );
+}
+
+#[test]
+fn a_slow_sink_after_a_window_is_not_blamed_on_a_hot_key_before_it() {
+    let env = crate::env(2);
+    env.add_source(Feed { hot: 0.7, rate: 4000.0, keys: 1_000_000, ..FEED })
+        .assign_timestamps(|event| event.time, Watermarks::bounded(SECOND / 5))
+        .key_by(|event| event.key)
+        .window(Tumbling::event_time(SECOND))
+        .reduce(|first, _| first)
+        .for_each(|_| std::thread::sleep(SECOND / 250))
+        .name("end");
+    assert_eq!(first_findings(env, 30 * SECOND)[0].title(), "slow-operator at Sink: end");
 }
 
 #[test]
