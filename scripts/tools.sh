@@ -112,3 +112,39 @@ provide_script_checkers() {
   has npm || install_packages npm
   npm install --silent --prefix "$tools/checkers" --ignore-scripts typescript@5.9 oxlint@1.100
 }
+
+# Debian's server is this program under another name, and its own package would start a service.
+provide_redis() {
+  has redis-server && return
+  install_packages redis-tools
+  mkdir -p "$tools/debian/usr/bin"
+  ln -s /usr/bin/redis-check-rdb "$tools/debian/usr/bin/redis-server"
+}
+
+provide_opensearch() {
+  conda_unpack opensearch opensearch=3.5.0
+  export OPENSEARCH_PREFIX=$tools/opensearch
+}
+
+# maven_unpack FOLDER GROUP ARTIFACT VERSION: a library's jars, with all that it needs to run.
+maven_unpack() {
+  [[ -d $tools/$1 ]] && return
+  provide_java
+  has mvn || install_packages maven
+  rm -rf "$tools/partial" && mkdir -p "$tools/partial"
+  echo "<project><modelVersion>4.0.0</modelVersion><groupId>x</groupId><artifactId>x</artifactId><version>1</version>
+    <dependencies><dependency><groupId>$2</groupId><artifactId>$3</artifactId><version>$4</version></dependency></dependencies>
+    </project>" > "$tools/partial/pom.xml"
+  mvn --quiet --batch-mode --file "$tools/partial/pom.xml" dependency:copy-dependencies -DoutputDirectory=.
+  mv "$tools/partial" "$tools/$1"
+}
+
+# What building librdkafka takes.
+provide_kafka_headers() {
+  [[ -f /usr/include/openssl/ssl.h && -f /usr/include/zlib.h ]] || install_packages libssl-dev zlib1g-dev pkg-config make
+}
+
+provide_kafka() {
+  maven_unpack kafka org.apache.kafka kafka_2.13 4.1.1
+  export KAFKA_JARS=$tools/kafka
+}

@@ -91,6 +91,7 @@ pub mod prelude {
 #[doc = include_str!("../../../docs/jobs.md")]
 #[doc = include_str!("../../../docs/windows.md")]
 #[doc = include_str!("../../../docs/checkpoints.md")]
+#[cfg_attr(feature = "kafka", doc = include_str!("../../../docs/connectors.md"))]
 #[doc = include_str!("../../../docs/alerts.md")]
 #[doc = include_str!("../../../docs/metrics.md")]
 #[doc = include_str!("../../../docs/reporters.md")]

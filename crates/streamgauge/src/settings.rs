@@ -7,6 +7,7 @@ use streamgauge_metrics::reporters::Reporters;
 use streamgauge_metrics::{Config, ConfigError, DEFAULT_SERIES_LIMIT, Scope, host_name};
 
 use crate::checkpoint::{self, Recovery};
+use crate::connectors;
 use crate::state::Backend;
 
 pub(crate) const PARALLELISM: &str = "parallelism.default";
@@ -44,6 +45,7 @@ fn known_keys() -> impl Iterator<Item = &'static str> {
         .into_iter()
         .chain(Backend::KEYS)
         .chain(of_checkpoints)
+        .chain(connectors::keys())
         .chain(streamgauge_monitor::Settings::keys())
 }
 
@@ -159,6 +161,7 @@ impl OtherKeys {
         for (key, _) in config.iter().filter(|(key, _)| {
             !(known_keys().any(|known| known == *key)
                 || Backend::reads(key)
+                || key.starts_with(connectors::KAFKA_PREFIX)
                 || Reporters::reads(key)
                 || streamgauge_monitor::Settings::reads(key))
         }) {

@@ -82,6 +82,12 @@ impl<Down, Up> Mailbox<Down, Up> {
         self.down.recv().ok()
     }
 
+    /// Waits for so long, or until a message comes or the subtask hangs up.
+    #[cfg(feature = "kafka")]
+    pub(super) fn rest(&self, time: std::time::Duration) {
+        let _ = self.down.recv_timeout(time);
+    }
+
     pub(super) fn send(&self, message: Up) {
         if self.up.send(Ok(message)).is_ok() {
             self.waker.wake_by_ref();

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::chain::{Collector, Control, Origin, Port};
 use crate::operators::Reading;
-use crate::{Data, Result, RuntimeContext};
+use crate::{Data, Result, RuntimeContext, Timestamp};
 
 /// Where a stream comes from. A closure that builds a [`SourceReader`] is a source with one subtask.
 ///
@@ -198,6 +198,12 @@ impl<'a, T: 'static> SourceOutput<'a, T> {
         self.leave_split();
         self.reading.forget(split);
         self.out.emit_control(Control::SplitClosed(split));
+    }
+
+    /// The watermark of each open split, as of the last turn. A reader can pause those that are far
+    /// ahead. There are none unless `assign_timestamps` follows the source with no shuffle between.
+    pub fn split_watermarks(&self) -> Vec<(u32, Timestamp)> {
+        self.reading.gauges.split_watermarks()
     }
 
     /// Says when the next records of this call were read, if another thread did that earlier. The

@@ -18,6 +18,7 @@ pub(crate) struct Lags {
     /// The split with that lag.
     pub(super) split: Known,
     pub(super) watermark: Known,
+    pub(super) split_watermarks: Mutex<Vec<(u32, Timestamp)>>,
 }
 
 /// The cells of one subtask of a source. The assigners that follow it add theirs.
@@ -44,6 +45,12 @@ impl SourceGauges {
         let lags = Arc::<Lags>::default();
         self.lags.lock().push(Arc::clone(&lags));
         lags
+    }
+
+    /// By the first of its assigners.
+    pub(crate) fn split_watermarks(&self) -> Vec<(u32, Timestamp)> {
+        // A chain is opened from its end.
+        self.lags.lock().last().map(|lags| lags.split_watermarks.lock().clone()).unwrap_or_default()
     }
 
     /// The source has ended, so it is behind nothing.

@@ -97,6 +97,9 @@ impl<T: 'static, F, G: WatermarkGenerator> AssignTimestamps<T, F, G> {
         lags.emit_lag.set(worst.map(|(lag, _)| lag));
         lags.split.set(worst.map(|(_, split)| split.into()));
         lags.watermark.set_time(self.merge.announced());
+        let mut watermarks = lags.split_watermarks.lock();
+        watermarks.clear();
+        watermarks.extend(self.splits.iter().map(|split| (split.id, split.generator.watermark())));
     }
 
     fn tick(&mut self, elapsed: Duration) {

@@ -97,6 +97,21 @@ fn csv_as_spreadsheets_and_people_write_it() {
 }
 
 #[test]
+fn gzip_is_unpacked_with_all_its_members_and_one_that_is_cut_short_is_an_error() {
+    let packed = |text: &[u8]| {
+        let mut packer = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+        std::io::Write::write_all(&mut packer, text).unwrap();
+        packer.finish().unwrap()
+    };
+    let rows = String::from_iter((0..20_000).map(|id| format!("{id},a\r\n")));
+    let whole = [packed("\u{feff}id,text\r\n".as_bytes()), packed(rows.as_bytes())].concat();
+    let notes = read(&whole, Csv::<Note>::default(), 3).unwrap();
+    assert!(notes.into_iter().eq((0..20_000).map(|id| note(id, "a"))));
+    assert!(read(&whole[..whole.len() - 20], Lines, 3).is_err());
+    assert!(read(packed(&whole), Lines, 1).unwrap_err().contains("compressed twice"));
+}
+
+#[test]
 fn a_bad_record_is_named_by_its_line_at_any_parallelism() {
     let csv = format!("id,text\n{}x,y\n", "1,\"two\nlines\"\n".repeat(500));
     let json = format!("{}{{\"id\":1}}\n", "{\"id\":1,\"text\":\"\"}\n\n".repeat(500));
@@ -109,7 +124,7 @@ fn a_bad_record_is_named_by_its_line_at_any_parallelism() {
     let error = |bytes: &[u8]| read(bytes, Lines, 1).unwrap_err();
     assert!(error(b"fine\ncaf\xe9\n").ends_with("line 2: the line is not UTF-8 text"));
     assert!(error(&vec![b'x'; 9 << 20]).ends_with("line 1: the line is longer than 8 MiB"));
-    assert!(error(b"\x1f\x8b\x08").contains("gzip"));
+    assert!(error(b"PK\x03\x04").contains("zip archive"));
     assert!(
         read_path(Path::new("no/such"), Lines, 2)
             .unwrap_err()

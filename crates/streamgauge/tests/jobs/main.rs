@@ -5,6 +5,7 @@ mod alerts;
 mod async_map;
 mod backpressure;
 mod checkpoints;
+mod connectors;
 mod diagnosis;
 mod examples;
 mod failures;

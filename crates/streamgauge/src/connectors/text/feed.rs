@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytes;
+use flate2::read::MultiGzDecoder;
 use parking_lot::Mutex;
 
 use super::chunks::{Chunk, Chunker, read_some};
@@ -19,9 +20,10 @@ use crate::connectors::helper::Mailbox;
 
 const HEAD_READ: usize = 16 << 10;
 const LONGEST_HEAD: usize = 1 << 20;
+const GZIP: &[u8] = b"\x1f\x8b";
 /// First bytes that give away a file which is not text, and what to do about it.
 const NOT_TEXT: [(&[u8], &str); 4] = [
-    (b"\x1f\x8b", "it is compressed with gzip; unpack it first, or pipe it through zcat"),
+    (GZIP, "it is compressed twice; unpack it first"),
     (b"\x28\xb5\x2f\xfd", "it is compressed with zstd; unpack it first"),
     (b"PK\x03\x04", "it is a zip archive or a workbook; unpack it, or save it as CSV"),
     (b"PAR1\x15", "it is Parquet, not text"),
@@ -47,7 +49,7 @@ pub(super) struct Opened<'a, D> {
     pub(super) framing: Framing,
     /// Where the first record begins, in bytes and in lines.
     pub(super) first_record: (u64, u64),
-    /// Whether offsets are those of the input, as they are unless it had to be transcoded.
+    /// Whether offsets are those of the input, as they are unless it had to be unpacked or transcoded.
     pub(super) verbatim: bool,
     /// The input from its first record on.
     records: Box<dyn Read + 'a>,
@@ -62,6 +64,11 @@ impl<'a, D> Opened<'a, D> {
         let (mut bytes, mut verbatim) = (Vec::new(), true);
         loop {
             let at_end = read_some(&mut input, &mut bytes, HEAD_READ)? == 0;
+            if verbatim && bytes.starts_with(GZIP) {
+                let whole = Cursor::new(std::mem::take(&mut bytes)).chain(input);
+                (input, verbatim) = (Box::new(MultiGzDecoder::new(whole)), false);
+                continue;
+            }
             let mark = match Encoding::for_bom(&bytes) {
                 Some((encoding, _)) if encoding != UTF_8 => {
                     let whole = Cursor::new(std::mem::take(&mut bytes)).chain(input);

@@ -10,15 +10,15 @@ use crate::support::{Process, eventually, http_get, until};
 const JOB: &str = "host_example.taskmanager.host_example-0.MyFlinkJobs";
 
 /// Carbon's folder and ports, and the web application that reads it.
-struct Site {
+pub struct Site {
     _web: Process,
     folder: tempfile::TempDir,
-    port: u16,
+    pub port: u16,
     web_port: u16,
 }
 
 impl Site {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let (at, [port, query_port, web_port]) =
             (folder.path().display(), [(); 3].map(|()| spare_port()));
@@ -58,14 +58,14 @@ impl Site {
         Self { _web: serve(&mut web, web_port), folder, port, web_port }
     }
 
-    fn carbon(&self) -> Process {
+    pub fn carbon(&self) -> Process {
         let _ = std::fs::remove_file(self.folder.path().join("carbon-cache-a.pid"));
         let config = format!("--config={}/carbon.conf", self.folder.path().display());
         serve(Command::new("carbon-cache").args([&config, "--nodaemon", "start"]), self.port)
     }
 
     /// The latest value of each series that `target` finds.
-    fn query(&self, target: &str) -> BTreeMap<String, f64> {
+    pub fn query(&self, target: &str) -> BTreeMap<String, f64> {
         let url = format!(
             "http://127.0.0.1:{}/render?format=json&from=-2min&noCache=1&target={}",
             self.web_port,

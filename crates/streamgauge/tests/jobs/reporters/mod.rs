@@ -2,7 +2,7 @@
 
 mod against_flink;
 mod dashboards;
-mod graphite;
+pub mod graphite;
 mod influxdb;
 mod isolation;
 mod jmx;

@@ -1,0 +1,83 @@
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use streamgauge::connectors::RedisSink;
+
+use super::total;
+use crate::reporters::{serve, spare_port};
+use crate::support::{Process, until};
+
+/// It answers only once a write is on disk, so killing it loses nothing that was answered.
+fn server(folder: &Path, port: u16) -> Process {
+    let options = format!(
+        "--bind 127.0.0.1 --port {port} --appendonly yes --appendfsync always --requirepass s3cret"
+    );
+    serve(Command::new("redis-server").args(options.split(' ')).current_dir(folder), port)
+}
+
+fn ask<T: redis::FromRedisValue>(port: u16, words: &[&str]) -> Option<T> {
+    let client = redis::Client::open(format!("redis://:s3cret@127.0.0.1:{port}")).unwrap();
+    redis::cmd(words[0]).arg(&words[1..]).query(&mut client.get_connection().ok()?).ok()
+}
+
+fn sink(port: u16) -> RedisSink<u64> {
+    RedisSink::new(&format!("redis://127.0.0.1:{port}"), |number: &u64, commands| {
+        commands.add(["SADD", "seen", &number.to_string()]);
+        commands.add(["SET", "last\r\nFLUSHALL", &number.to_string()]);
+        Ok(())
+    })
+}
+
+#[test]
+#[ignore = "needs Redis, which scripts/test installs"]
+fn nothing_is_lost_or_reordered_across_an_outage_which_holds_up_the_job_and_its_checkpoints() {
+    let (folder, port, env) = (tempfile::tempdir().unwrap(), spare_port(), crate::env(1));
+    let (first, (numbers, input)) = (server(folder.path(), port), std::sync::mpsc::channel());
+    env.set("redis.password", "s3cret")
+        .enable_checkpointing(Duration::from_millis(100), folder.path().join("checkpoints"));
+    env.from_blocking_iter(input).add_sink(sink(port));
+    let job = env.execute_detached("numbers").unwrap();
+    (0..20_000).for_each(|number| numbers.send(number).unwrap());
+    until(|| ask(port, &["SCARD", "seen"]) > Some(0));
+
+    drop(first);
+    (20_000..200_000).for_each(|number| numbers.send(number).unwrap());
+    until(|| total(&job, "numRetries") >= 2.0);
+    let completed = total(&job, "numberOfCompletedCheckpoints");
+    until(|| total(&job, "numRetries") >= 5.0);
+    assert_eq!(total(&job, "numberOfCompletedCheckpoints"), completed);
+    assert!(job.metrics().named("numRecordsIn").of_operator("Sink: Redis").sum() < Some(40_000.0));
+
+    let _second = server(folder.path(), port);
+    drop(numbers);
+    job.wait().unwrap();
+    assert_eq!(ask(port, &["SCARD", "seen"]), Some(200_000));
+    assert_eq!(ask(port, &["GET", "last\r\nFLUSHALL"]), Some(199_999));
+}
+
+#[test]
+#[ignore = "needs Redis, which scripts/test installs"]
+fn a_wrong_password_or_a_refused_command_fails_the_job() {
+    let (folder, port) = (tempfile::tempdir().unwrap(), spare_port());
+    let _server = server(folder.path(), port);
+    ask::<()>(port, &["SET", "seen", "no set"]).unwrap();
+    for (password, expected) in [("hunter2", "WRONGPASS"), ("s3cret", "WRONGTYPE")] {
+        let env = crate::env(1);
+        env.set("redis.password", password);
+        crate::numbers(&env, 3).add_sink(sink(port));
+        let error = env.execute("numbers").unwrap_err().to_string();
+        assert!(error.contains(expected) && !error.contains(password), "{error}");
+    }
+}
+
+#[test]
+fn a_command_that_changes_the_connection_is_refused() {
+    let env = crate::env(1);
+    let sink = RedisSink::new(&format!("redis://127.0.0.1:{}", spare_port()), |_, commands| {
+        commands.add(["multi"]);
+        Ok(())
+    });
+    crate::numbers(&env, 1).add_sink(sink);
+    assert!(env.execute("numbers").unwrap_err().to_string().contains("MULTI would not outlast"));
+}
