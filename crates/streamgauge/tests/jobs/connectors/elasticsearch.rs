@@ -44,13 +44,10 @@ impl OpenSearch {
 
     pub(super) fn start(&self) -> Process {
         let (prefix, at) = (installed("OPENSEARCH_PREFIX"), self.folder.path());
-        let mut command = Command::new("setpriv");
-        // It refuses to run as root.
+        let mut command = Command::new("env");
+        // It refuses to run as root, and another user may not be able to read the build folder.
         if std::fs::metadata("/proc/self").unwrap().uid() == 0 {
-            assert!(
-                Command::new("chown").args(["-R", "nobody"]).arg(at).status().unwrap().success()
-            );
-            command.args(["--reuid=nobody", "--regid=nogroup", "--clear-groups"]);
+            command.args(["unshare", "--map-user=1000", "--map-group=1000"]);
         }
         command.arg(format!("{prefix}/libexec/opensearch/bin/opensearch")).current_dir(at);
         command.env("OPENSEARCH_JAVA_HOME", format!("{prefix}/lib/jvm"));
