@@ -11,7 +11,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use streamgauge_metrics::{Counter, SharedCounter};
 
 use super::SinkWriter;
-use crate::chain::counter_with_rate;
+use super::sink::send_counters;
 use crate::{Error, Result, RuntimeContext};
 
 /// The first wait before another try, and the longest.
@@ -126,14 +126,8 @@ impl<T> BulkWriter<T> {
         server: impl Server,
     ) -> Result<Self> {
         let (group, shared) = (ctx.built_in(), Arc::<Shared>::default());
-        let bytes = counter_with_rate(&group, "numBytesOut");
-        group.counter_of("numBytesSend", &bytes);
-        let refused = group.shared_counter("numRecordsOutErrors");
-        let (errors, send_time) = (refused.clone(), Arc::<Mutex<Option<u64>>>::default());
-        group.probe(
-            "numRecordsSendErrors",
-            Arc::new(move |_| Some(streamgauge_metrics::Value::Counter(errors.count()))),
-        );
+        let (bytes, refused) = send_counters(&group);
+        let send_time = Arc::<Mutex<Option<u64>>>::default();
         let last = Arc::clone(&send_time);
         group.probe(
             "currentSendTime",

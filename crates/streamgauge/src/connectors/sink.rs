@@ -1,7 +1,10 @@
-//! The traits of a sink.
+//! The traits of a sink, and the counters of one that sends to a server.
 
 use std::sync::Arc;
 
+use streamgauge_metrics::{Counter, MetricGroup, SharedCounter, Value};
+
+use crate::chain::counter_with_rate;
 use crate::{Result, RuntimeContext};
 
 /// Where a stream goes. A closure that builds a [`SinkWriter`] is a sink.
@@ -94,4 +97,14 @@ impl<T, F: Fn(T) + 'static> SinkWriter<T> for ForEach<F> {
         self.0(record);
         Ok(())
     }
+}
+
+/// Of the bytes that are sent and of the records that are refused, each under both of Flink's names.
+pub(super) fn send_counters(group: &MetricGroup) -> (Counter, SharedCounter) {
+    let bytes = counter_with_rate(group, "numBytesOut");
+    group.counter_of("numBytesSend", &bytes);
+    let refused = group.shared_counter("numRecordsOutErrors");
+    let theirs = refused.clone();
+    group.probe("numRecordsSendErrors", Arc::new(move |_| Some(Value::Counter(theirs.count()))));
+    (bytes, refused)
 }

@@ -11,10 +11,10 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{DeliveryResult, Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer, ProducerContext, ThreadedProducer};
 use serde::Serialize;
-use streamgauge_metrics::{Counter, SharedCounter, Value};
+use streamgauge_metrics::{Counter, SharedCounter};
 
 use super::client::{Listener, Properties, create};
-use crate::chain::counter_with_rate;
+use crate::connectors::sink::send_counters;
 use crate::connectors::{Sink, SinkWriter};
 use crate::{Result, RuntimeContext, Timestamp};
 
@@ -95,13 +95,7 @@ impl<T: 'static> Sink<T> for KafkaSink<T> {
     type Writer = KafkaWriter<T>;
 
     fn open(&self, ctx: &mut RuntimeContext) -> Result<KafkaWriter<T>> {
-        let group = ctx.built_in();
-        let (bytes, errors) =
-            (counter_with_rate(&group, "numBytesOut"), group.shared_counter("numRecordsOutErrors"));
-        group.counter_of("numBytesSend", &bytes);
-        let theirs = errors.clone();
-        group
-            .probe("numRecordsSendErrors", Arc::new(move |_| Some(Value::Counter(theirs.count()))));
+        let (bytes, errors) = send_counters(&ctx.built_in());
         let receipts = Receipts {
             listener: Listener::default(),
             answered: 0.into(),
