@@ -1,6 +1,8 @@
 //! Keeps secrets out of the settings that are shown. Users' own keys can be anything, so it errs
 //! on the side of hiding.
 
+use streamgauge_metrics::net::shown_url;
+
 /// Flink's mask.
 const HIDDEN: &str = "******";
 const SIGNS: [&str; 13] = [
@@ -24,6 +26,8 @@ pub(crate) fn hide(settings: &mut [(String, String)]) {
     for (key, value) in settings {
         if names_secret(key) || holds_secret(key, value) {
             *value = HIDDEN.into();
+        } else if value.starts_with("http") && value.contains("://") {
+            *value = shown_url(value);
         }
     }
 }
@@ -74,6 +78,7 @@ mod tests {
             "db jdbc:mysql://db/orders?user=me&password=x",
             "env.java.opts -Dapp.secret=x",
             "login {\"token\": \"x\"}",
+            "metrics.reporter.p.hostUrl https://push.example/t/9f2A7c/in",
             "notify https://hooks.example.com/services/x",
         ] {
             assert!(is_hidden(secret), "{secret}");
@@ -82,6 +87,7 @@ mod tests {
             "parallelism.default 2",
             "metrics.reporter.p.groupingKey a=b",
             "metrics.reporter.p.hostUrl http://localhost:9091",
+            "metrics.reporter.o.exporter.endpoint http://localhost:4318/v1/metrics",
             "execution.checkpointing.dir s3://bucket/folder",
         ] {
             assert!(!is_hidden(plain), "{plain}");

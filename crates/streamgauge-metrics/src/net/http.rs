@@ -15,10 +15,25 @@ use crate::reporters::PushError;
 
 pub(crate) const LONGEST_REPLY: usize = 1 << 20;
 
+/// A URL with `***` for each part of its path that is not a plain word, since that may be a token.
+pub fn shown_url(url: &str) -> String {
+    let is_plain = |part: &str| {
+        let word = part.strip_suffix(|last: char| last.is_ascii_digit()).unwrap_or(part);
+        word.len() <= 15 && word.chars().all(|one| one.is_ascii_lowercase() || "-_".contains(one))
+    };
+    let shown = url
+        .split('/')
+        .enumerate()
+        .map(|(at, part)| if at < 3 || is_plain(part) { part } else { "***" });
+    Vec::from_iter(shown).join("/")
+}
+
 /// A server, and what it takes to be let in.
 pub struct Endpoint {
-    /// With no slash at its end, and nothing secret in it.
+    /// With no slash at its end, and [nothing secret](shown_url) in it.
     pub url: String,
+    /// The same, whole.
+    pub(crate) base: String,
     pub(crate) uri: Uri,
     pub(crate) headers: HeaderMap,
     /// Empty without TLS.
@@ -86,7 +101,13 @@ impl Endpoint {
             .ok()
             .filter(is_usable)
             .ok_or("expected a URL such as http://localhost:1234")?;
-        Ok(Self { url: url.into(), uri, headers: HeaderMap::new(), roots: Vec::new() })
+        Ok(Self {
+            url: shown_url(url),
+            base: url.into(),
+            uri,
+            headers: HeaderMap::new(),
+            roots: Vec::new(),
+        })
     }
 
     fn has_tls(&self) -> bool {
@@ -164,7 +185,8 @@ impl Http {
         headers: &[(&str, &str)],
         body: &[u8],
     ) -> Result<Reply, PushError> {
-        let request = Request::builder().method(method).uri(format!("{}{path}", self.endpoint.url));
+        let request =
+            Request::builder().method(method).uri(format!("{}{path}", self.endpoint.base));
         let mut request = headers
             .iter()
             .fold(request, |request, &(name, value)| request.header(name, value))

@@ -5,6 +5,6 @@ mod listen;
 pub(crate) mod tls;
 
 pub(crate) use http::LONGEST_REPLY;
-pub use http::{Endpoint, Http, Reply};
+pub use http::{Endpoint, Http, Reply, shown_url};
 pub use listen::Listen;
 pub use ureq::http::{Method, StatusCode};

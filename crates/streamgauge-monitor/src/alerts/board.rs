@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Serialize;
 
@@ -25,6 +26,14 @@ pub(crate) struct Timing {
     pub(crate) hold_ms: u64,
     /// How long it must not hold before it is resolved.
     pub(crate) clear_ms: u64,
+}
+
+impl Timing {
+    /// Either is cut to about a century, so that it can be added to a time.
+    pub(crate) fn new(hold: Duration, clear: Duration) -> Self {
+        let [hold_ms, clear_ms] = [hold, clear].map(|time| time.as_millis().min(1 << 42) as u64);
+        Self { hold_ms, clear_ms }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -159,8 +159,7 @@ impl Alerter {
             ));
         }
         for (origin, Alert { name, severity, labels, summary, lasting, .. }) in published {
-            let timing =
-                board::Timing { hold_ms: 0, clear_ms: lasting.as_millis().min(1 << 42) as u64 };
+            let timing = board::Timing::new(Duration::ZERO, lasting);
             self.board.note(labelled(&name, &severity, labels), summary, timing, origin, now);
         }
 

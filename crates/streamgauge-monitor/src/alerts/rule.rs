@@ -116,12 +116,8 @@ impl Rule {
                 );
             }
         };
-        let millis = |option| {
-            Ok::<_, ConfigError>(
-                config.duration(&options.key(option))?.unwrap_or(MINUTE).as_millis().min(1 << 42)
-                    as u64,
-            )
-        };
+        let time =
+            |option| config.duration(&options.key(option)).map(|time| time.unwrap_or(MINUTE));
         let window = options.duration("window", MINUTE)?;
         if window < Duration::from_secs(1) {
             return Err(options.error("window", "expected 1 s or more"));
@@ -156,7 +152,7 @@ impl Rule {
             statistic: options.choice("statistic", &Statistic::NAMES)?,
             window,
             condition,
-            timing: Timing { hold_ms: millis("for")?, clear_ms: millis("resolve-after")? },
+            timing: Timing::new(time("for")?, time("resolve-after")?),
             severity: options.text("severity").unwrap_or("warning").into(),
             summary: options.text("summary").map(String::from),
             is_ready_made,

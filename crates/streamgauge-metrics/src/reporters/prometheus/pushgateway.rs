@@ -110,7 +110,7 @@ impl Pushgateway {
     /// Twins on one machine take `name`, `name-2` and so on. Each holds a lock on a file for its
     /// number, which the system frees however the process ends.
     fn claim(&mut self, name: String) {
-        let identity = format!("{}{}{name}", self.http.endpoint.url, self.path());
+        let identity = format!("{}{}{name}", self.http.endpoint.base, self.path());
         let stem = format!("streamgauge-pushgateway-{}", hash(&identity));
         let claimed = (1..MOST_TWINS).find_map(|number| {
             let path = std::env::temp_dir().join(format!("{stem}-{number}.lock"));

@@ -74,7 +74,7 @@ impl Grpc {
         gzipped: bool,
         message: &[u8],
     ) -> Result<Vec<u8>, PushError> {
-        let mut request = Request::post(format!("{}{method}", self.endpoint.url))
+        let mut request = Request::post(format!("{}{method}", self.endpoint.base))
             .header("content-type", "application/grpc")
             .header("te", "trailers")
             .header("grpc-encoding", if gzipped { "gzip" } else { "identity" })
