@@ -148,3 +148,14 @@ provide_kafka() {
   maven_unpack kafka org.apache.kafka kafka_2.13 4.1.1
   export KAFKA_JARS=$tools/kafka
 }
+
+# Flink's connector for Kafka, and the client that it brings.
+provide_flink_kafka() {
+  maven_unpack flink-kafka org.apache.flink flink-connector-kafka 5.0.0-2.2
+  export FLINK_KAFKA_JARS=$tools/flink-kafka
+}
+
+provide_duckdb() {
+  conda_unpack duckdb duckdb-cli=1.5.1
+  export PATH=$tools/duckdb/bin:$PATH
+}

@@ -16,6 +16,7 @@ pub trait Text: Data + Clone + From<&'static str> + AsRef<str> {}
 /// Its literals do not allocate, as Java's do not.
 impl Text for Cow<'static, str> {}
 impl Text for String {}
+impl Text for compact_str::CompactString {}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Event<S> {

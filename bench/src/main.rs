@@ -1,6 +1,8 @@
 //! Runs one workload and prints one line of JSON, as `flink/run.sh` does for Flink.
 
 mod event;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod latency;
 mod operators;
 mod pages;
@@ -8,6 +10,7 @@ mod pauses;
 mod resources;
 mod run;
 mod scrape;
+mod sinks;
 mod workloads;
 
 use std::borrow::Cow;
@@ -42,6 +45,16 @@ enum Workload {
     Alert,
     /// Tumbling event-time windows
     Window,
+    /// The same from one topic of --server to another
+    #[cfg(feature = "kafka")]
+    Kafka,
+    /// Writes the first of those
+    #[cfg(feature = "kafka")]
+    GenKafka,
+    /// Events into the --store at --server
+    Sink,
+    /// The same with no job around them
+    BareClient,
     /// A job for --operator
     Operator,
     /// How long events take that come at --rate for --seconds
@@ -82,6 +95,10 @@ struct Options {
     warmup: u32,
     #[arg(long)]
     input: Option<PathBuf>,
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:9092")]
+    server: String,
+    #[arg(long, value_enum, default_value_t = sinks::Store::Redis)]
+    store: sinks::Store,
     /// The type of an event's kind
     #[arg(long, value_enum, default_value_t = Kind::Literal)]
     kind: Kind,
@@ -171,8 +188,10 @@ impl Options {
             Workload::Alert => workloads::alert(events(), &run),
             Workload::Window => {
                 env.set_latency_tracking_interval(Duration::from_millis(10));
-                workloads::window(events(), &run);
+                workloads::tally_windows(workloads::windowed(events()), &run);
             }
+            #[cfg(feature = "kafka")]
+            Workload::Kafka => kafka::window(&env, &run, &self.server),
             Workload::Startup => workloads::startup(events(), &run),
             Workload::Operator => {
                 let operator = self.operator.ok_or("this workload needs --operator")?;
@@ -205,6 +224,8 @@ fn measure(options: &Options, launched: SystemTime) -> Result<Report> {
         Workload::Metrics => &["count", "sum"],
         Workload::Alert => &["records", "errors", "evaluations"],
         Workload::Window => &["windows", "count", "sum"],
+        #[cfg(feature = "kafka")]
+        Workload::Kafka => &["windows", "count", "sum"],
         Workload::Startup => &["records", "count_sum"],
         _ => options.operator.map_or(&[], Operator::checks),
     };
@@ -243,6 +264,22 @@ fn main() -> Result<()> {
             json!({"workload": "gen-sensor", "events": options.events(), "bytes": bytes})
                 .to_string()
         }
+        #[cfg(feature = "kafka")]
+        Workload::GenKafka => {
+            kafka::write_events(&options.server, options.events())?;
+            json!({"workload": "gen-kafka", "events": options.events()}).to_string()
+        }
+        Workload::Sink => {
+            let (env, _folder) = options.environment()?;
+            sinks::by_sink(env, options.store, &options.server, options.events())?.to_string()
+        }
+        Workload::BareClient => sinks::by_bare_client(
+            options.store,
+            &options.server,
+            options.events(),
+            options.parallelism,
+        )?
+        .to_string(),
         Workload::Scrape => {
             scrape::measure(options.events(), options.labels == "lean")?.to_string()
         }

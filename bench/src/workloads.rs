@@ -135,13 +135,16 @@ impl<S: Text> KeyedProcessFunction<u64, Event<S>> for ErrorRate {
     }
 }
 
-pub fn window<S: Text>(events: DataStream<Event<S>>, run: &Run) {
-    let totals = events
+pub fn windowed<S: Text>(events: DataStream<Event<S>>) -> DataStream<Windowed<u64, CountAndSum>> {
+    events
         .assign_timestamps(|event| event.event_time, Watermarks::monotonous())
         .map(|event| Event { amount: event.amount * 2, ..event })
         .key_by(|event| event.user_id)
         .window(Tumbling::event_time(Duration::from_secs(10)))
-        .aggregate(CountAndSum::default, |event| event.amount);
+        .aggregate(CountAndSum::default, |event| event.amount)
+}
+
+pub fn tally_windows(totals: DataStream<Windowed<u64, CountAndSum>>, run: &Run) {
     run.tally(totals, ["windows", "count", "sum"], |window| {
         [1, window.value.count, window.value.sum]
     });
@@ -149,7 +152,7 @@ pub fn window<S: Text>(events: DataStream<Event<S>>, run: &Run) {
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct CountAndSum {
-    count: i64,
+    pub count: i64,
     pub sum: i64,
 }
 

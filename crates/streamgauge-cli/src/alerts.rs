@@ -1,18 +1,17 @@
 //! From events to alerts: the part of the job that `watch` and `demo` share.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use compact_str::CompactString;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 use streamgauge::Alert;
-use streamgauge::connectors::{FileSink, Print};
 use streamgauge::metrics::config::parse_duration;
 use streamgauge::prelude::*;
 
 use crate::event::{ALERTS, Event, LATE, RawLine};
+use crate::output::{Output, Printed};
 
 const ALERT: &str = "ERROR_RATE_HIGH";
 const LATE_EVENTS: OutputTag<Event> = OutputTag::new("late");
@@ -88,25 +87,6 @@ impl Accumulator for Tally {
 
 type Row = Windowed<CompactString, Tally>;
 
-/// A line of output.
-#[derive(Serialize)]
-struct Printed {
-    alert: Option<&'static str>,
-    key: CompactString,
-    #[serde(serialize_with = "as_text")]
-    window_start: Timestamp,
-    #[serde(serialize_with = "as_text")]
-    window_end: Timestamp,
-    total: u64,
-    errors: u64,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    partial: bool,
-}
-
-fn as_text<S: Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(time)
-}
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Order {
     AsTheyClose,
@@ -120,14 +100,14 @@ impl Rule {
         total >= self.min_events && share > u128::from(self.threshold) * u128::from(total)
     }
 
-    /// Writes the alerts of `events` to a folder or else prints them, and returns the lines that were kept of late ones.
+    /// Writes the alerts of `events`, and returns the lines that were kept of late ones.
     pub fn write_alerts(
         self,
         events: DataStream<Event>,
         window: Duration,
         order: Order,
-        folder: Option<&Path>,
-    ) -> DataStream<RawLine> {
+        output: Output,
+    ) -> Result<DataStream<RawLine>> {
         let rows = events
             .key_by_ref(|event| &event.key)
             .window(Tumbling::event_time(window))
@@ -175,13 +155,8 @@ impl Rule {
             errors: value.errors,
             partial,
         });
-        let printed = printed.name("Format");
-        let sink = match folder {
-            Some(folder) => printed.add_sink(FileSink::json_lines(folder)),
-            None => printed.add_sink(Print::json_lines()),
-        };
-        sink.name("Alerts").uid("alerts");
-        late.name("Late").uid("late")
+        output.write(printed.name("Format"))?.name("Alerts").uid("alerts");
+        Ok(late.name("Late").uid("late"))
     }
 }
 

@@ -11,6 +11,7 @@ use crate::event::{Event, Parsed};
 use crate::faults::Fault;
 use crate::launch::JobFlags;
 use crate::measure::Measure;
+use crate::output::Output;
 use crate::{live, report};
 
 const USERS: usize = 20;
@@ -67,12 +68,14 @@ impl Demo {
         // The usual watermarks move on through silence, which would mend the fault.
         let events = match fault {
             Some(_) => events.assign_timestamps(|event| event.time, Watermarks::bounded(MAX_DELAY)),
-            None => events
-                .assign_timestamps(|event| event.time, live::watermarks(MAX_DELAY, self.window)),
+            None => events.assign_timestamps(
+                |event| event.time,
+                live::watermarks(MAX_DELAY, self.window, Default::default()),
+            ),
         };
         let events =
             fault.into_iter().fold(events, |events, fault| fault.plant(&env, events, rate));
-        self.rule.write_alerts(events, self.window, Order::AsTheyClose, None);
+        self.rule.write_alerts(events, self.window, Order::AsTheyClose, Output::Print)?;
         let began = Instant::now();
         report::conclude(env.execute("demo"), began.elapsed())
     }

@@ -1,8 +1,10 @@
 //! Event time on a live input, where a date can be wrong and the next line may never come.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
-use streamgauge::{Timestamp, WatermarkGenerator, Watermarks};
+use streamgauge::{Result, RuntimeContext, Timestamp, WatermarkGenerator, Watermarks};
 
 /// A date that leaps this far ahead of the stream is doubted, unless windows are as long.
 const LEAP: Duration = Duration::from_secs(30 * 60);
@@ -13,9 +15,37 @@ const SKEW: Duration = Duration::from_secs(600);
 /// So many doubted dates in a row show that the stream has really moved on.
 const WITNESSES: usize = 10;
 const MILLISECOND: Duration = Duration::from_millis(1);
+const SAVED_EVERY: Duration = Duration::from_secs(1);
 
-pub fn watermarks(max_delay: Duration, window: Duration) -> Watermarks<LiveTime> {
-    Watermarks::custom(move || LiveTime::new(max_delay, window, Timestamp::now))
+/// About the latest date that is believed. Checkpoints keep it, so that silence closes the windows of a
+/// resumed job too.
+#[derive(Clone)]
+pub struct Latest {
+    now: Arc<AtomicI64>,
+    resumed: Arc<AtomicI64>,
+}
+
+impl Default for Latest {
+    fn default() -> Self {
+        Self { now: Arc::new(i64::MIN.into()), resumed: Arc::new(i64::MIN.into()) }
+    }
+}
+
+impl Latest {
+    pub fn keep_in(&self, ctx: &RuntimeContext) -> Result<()> {
+        let state = ctx.union_operator_state::<Arc<AtomicI64>>("latest")?;
+        let saved = std::mem::replace(&mut *state.items(), vec![Arc::clone(&self.now)]);
+        let saved = saved.iter().map(|one| one.load(Relaxed)).max().unwrap_or(i64::MIN);
+        [&self.now, &self.resumed].iter().for_each(|cell| cell.store(saved, Relaxed));
+        Ok(())
+    }
+}
+
+pub fn watermarks(max_delay: Duration, window: Duration, kept: Latest) -> Watermarks<LiveTime> {
+    Watermarks::custom(move || LiveTime {
+        kept: kept.clone(),
+        ..LiveTime::new(max_delay, window, Timestamp::now)
+    })
 }
 
 /// Trails the latest date that is believed. A doubted event still counts in its own window.
@@ -28,12 +58,23 @@ pub struct LiveTime {
     reached: Timestamp,
     /// The doubted dates since the last one that was believed. The first date of all is one.
     doubted: Vec<Timestamp>,
+    kept: Latest,
+    next_kept: Timestamp,
 }
 
 impl LiveTime {
     fn new(max_delay: Duration, window: Duration, system_time: fn() -> Timestamp) -> Self {
         let (leap, reached) = (LEAP.max(window + max_delay), Timestamp::MIN);
-        Self { max_delay, leap, system_time, latest: None, reached, doubted: Vec::new() }
+        Self {
+            max_delay,
+            leap,
+            system_time,
+            latest: None,
+            reached,
+            doubted: Vec::new(),
+            kept: Latest::default(),
+            next_kept: reached,
+        }
     }
 
     fn follows(&self, time: Timestamp) -> bool {
@@ -49,6 +90,10 @@ impl LiveTime {
     fn believe(&mut self, time: Timestamp) {
         self.latest = self.latest.max(Some(time));
         self.reached = self.reached.max(time);
+        if time >= self.next_kept {
+            self.kept.now.fetch_max(time.as_millis(), Relaxed);
+            self.next_kept = time + SAVED_EVERY;
+        }
     }
 
     /// Believes the earliest doubted date, and those that follow from it.
@@ -90,7 +135,10 @@ impl WatermarkGenerator for LiveTime {
         if credible && quiet >= self.max_delay {
             self.give_in();
         }
-        self.reached = self.latest.map_or(self.reached, |latest| self.reached.max(latest + quiet));
+        let resumed = Some(self.kept.resumed.load(Relaxed)).filter(|&time| time > i64::MIN);
+        let resumed = resumed.filter(|_| self.doubted.is_empty() && quiet >= self.max_delay);
+        let latest = self.latest.or(resumed.map(Timestamp::from));
+        self.reached = latest.map_or(self.reached, |latest| self.reached.max(latest + quiet));
     }
 
     fn watermark(&self) -> Timestamp {

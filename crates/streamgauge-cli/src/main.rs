@@ -1,5 +1,6 @@
 //! The `streamgauge` command. It uses only the library's public API.
 
+mod address;
 mod alerts;
 mod check;
 mod control;
@@ -11,6 +12,7 @@ mod input;
 mod launch;
 mod live;
 mod measure;
+mod output;
 mod report;
 mod watch;
 

@@ -12,15 +12,15 @@ use crate::event::{ALERTS, ERRORS, EVENTS, LATE, MALFORMED};
 const SHORT_RUN: Duration = Duration::from_millis(400);
 const REDRAW: Duration = Duration::from_millis(100);
 
-/// Shows how much of a file has been read, on a terminal, until all has.
-pub fn show_progress(job: &JobHandle, source: &str, bytes: u64) -> Result<()> {
+/// Shows how much of the input has been read, on a terminal, until all has.
+pub fn show_progress(job: &JobHandle, bytes: u64) -> Result<()> {
     let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left")?;
     let bar = ProgressBar::new(bytes).with_style(style);
     let mut pause = SHORT_RUN;
     while !bar.is_hidden() && !job.wait_timeout(pause) {
-        let read =
-            job.metrics().named("numBytesIn").of_operator(source).sum().unwrap_or(0.0) as u64;
-        // The header is not counted, and alerts must not be printed into the bar.
+        let pending = job.metrics().named("pendingBytes").sum().unwrap_or(0.0) as u64;
+        let read = bytes.saturating_sub(pending);
+        // Alerts must not be printed into the bar.
         if read >= bytes - bytes / 100 || job.is_stopping() {
             break;
         }

@@ -1,28 +1,29 @@
-//! `streamgauge watch`: alerts for the events of a file, a pipe or a socket.
+//! `streamgauge watch`: alerts for the events of files, a pipe, a socket or a topic.
 
-use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use streamgauge::Error;
-use streamgauge::connectors::{FileSink, FileSource, SocketSource, StdinSource};
+use streamgauge::connectors::FileSink;
 use streamgauge::prelude::*;
 
 use crate::alerts::{Order, Rule, duration, window};
-use crate::event::RawLine;
-use crate::input::{EventFormat, Fields, Findings};
+use crate::event::{Event, Parsed, RawLine};
+use crate::input::{EventFormat, Fields, Findings, OriginFlags, folders_above, identity};
 use crate::launch::JobFlags;
 use crate::measure::{MALFORMED_LINES, Measure};
+use crate::output::Output;
 use crate::{live, report};
 
-const STDIN: &str = "/dev/stdin";
+/// A part of an input is waited for at least this long, however short the delay that is allowed.
+const SHORTEST_SILENCE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Watch {
-    /// A JSON Lines or CSV file, - for standard input, or tcp://HOST:PORT
-    input: PathBuf,
+    #[command(flatten)]
+    origin: OriginFlags,
     #[command(flatten)]
     fields: Fields,
     /// The length of a window; windows are aligned to the epoch
@@ -30,11 +31,11 @@ pub struct Watch {
     window: Duration,
     #[command(flatten)]
     rule: Rule,
-    /// How long a pipe or socket is waited for; what comes later is counted as late
+    /// How long a live input is waited for; what comes later is counted as late
     #[arg(long, default_value = "5s", value_parser = duration)]
     max_delay: Duration,
-    /// Write the alerts to *.jsonl files in this folder; with checkpoints, each exactly once
-    #[arg(long, value_name = "DIR")]
+    /// Write the alerts to a folder, kafka://HOST:PORT/TOPIC, elasticsearch://HOST:PORT/INDEX or redis://HOST:PORT/PREFIX
+    #[arg(long, value_name = "WHERE")]
     output: Option<PathBuf>,
     /// Keep malformed and late lines there
     #[arg(long, value_name = "FILE")]
@@ -43,71 +44,24 @@ pub struct Watch {
     job: JobFlags,
 }
 
-enum Input {
-    Path(PathBuf),
-    Stdin,
-    Socket(String, u16),
-}
-
-impl Input {
-    fn parse(input: PathBuf) -> Result<Self> {
-        let text = input.to_string_lossy();
-        match text.split_once("://") {
-            Some(("tcp", address)) => {
-                let parts = address.trim_end_matches('/').rsplit_once(':');
-                let parts = parts.and_then(|(host, port)| {
-                    Some((host.trim_matches(['[', ']']), port.parse().ok()?))
-                });
-                let (host, port) =
-                    parts.ok_or_else(|| format!("expected tcp://HOST:PORT, not {text}"))?;
-                Ok(Self::Socket(host.into(), port))
-            }
-            Some(_) if !input.exists() => {
-                Err(format!("cannot read {text}: INPUT is a file, - or tcp://HOST:PORT").into())
-            }
-            _ if text == "-" => Ok(Self::Stdin),
-            _ => Ok(Self::Path(input)),
-        }
-    }
-
-    fn path(&self) -> Option<&Path> {
-        match self {
-            Self::Path(path) => Some(path),
-            Self::Stdin => Some(Path::new(STDIN)),
-            Self::Socket(..) => None,
-        }
-    }
-
-    /// What is on disk, if the input is there whole. Standard input is if it was redirected.
-    fn finished(&self) -> Result<Option<fs::Metadata>> {
-        let found = match (self, self.path().map(fs::metadata)) {
-            (Self::Path(path), Some(Err(error))) => {
-                return Err(Error::from(error).context(format!("cannot read {}", path.display())));
-            }
-            (_, found) => found.and_then(Result::ok),
-        };
-        Ok(found.filter(|found| found.is_file() || found.is_dir()))
-    }
-}
-
 impl Watch {
     pub fn run(self) -> Result<()> {
-        let input = Input::parse(self.input)?;
-        let finished = input.finished()?;
-        let is_live = finished.is_none();
-        let (rejects, summary) = (self.rejects.as_deref(), self.job.summary.as_deref());
+        let (origin, output) = (self.origin.origin()?, Output::parse(self.output)?);
+        let (is_live, size, has_parts) = (origin.is_live(), origin.size(), origin.has_parts());
+        let rejects = self.rejects.as_deref();
+        let inputs = Vec::from_iter(origin.paths().into_iter().chain(self.job.config.as_deref()));
         for (flag, output) in [
             ("--rejects", rejects),
-            ("--summary", summary),
+            ("--summary", self.job.summary.as_deref()),
             ("--report", self.job.report.as_deref()),
-            ("--output", self.output.as_deref()),
+            ("--output", output.folder()),
         ] {
-            refuse_overwriting(flag, output, [input.path(), self.job.config.as_deref()])?;
+            output.map_or(Ok(()), |output| refuse_overwriting(flag, output, &inputs))?;
         }
 
         let (fresh, env) = (self.job.fresh, self.job.environment()?);
-        if let Some(folder) = self.output.as_deref().filter(|_| fresh && !is_live) {
-            refuse_repeating(folder)?;
+        if fresh && !is_live {
+            output.refuse_repeating()?;
         }
         // A live job may go on under another rule. A file is judged once, at its end.
         let rule = if is_live { String::new() } else { format!(" {}", self.rule) };
@@ -116,41 +70,32 @@ impl Watch {
         let findings = Arc::new(Findings::new(self.fields, is_live));
         let format =
             EventFormat { findings: Arc::clone(&findings), keeps_lines: rejects.is_some() };
-        let parsed = match input {
-            Input::Path(path) if is_live => {
-                env.add_source(FileSource::new(path, format)).set_parallelism(1)
-            }
-            Input::Path(path) => env.add_source(FileSource::new(path, format)),
-            Input::Stdin if !is_live && env.has_checkpoints() => {
-                env.add_source(FileSource::new(STDIN, format))
-            }
-            Input::Stdin => env.add_source(StdinSource::new(format)),
-            Input::Socket(host, port) => env.add_source(SocketSource::new(&host, port, format)),
+        let latest = live::Latest::default();
+        let live_time = live::watermarks(self.max_delay, self.window, latest.clone());
+        let live_time = match has_parts {
+            true => live_time.with_idleness(self.max_delay.max(SHORTEST_SILENCE)),
+            false => live_time,
         };
-        let shared = Arc::clone(&findings);
-        let events = parsed.name("Input").uid("input").process(move |ctx| {
-            refuse_other_question(ctx, &question)?;
-            // What is left of an input need not have every field.
-            let is_resumed = ctx.is_restored();
-            let (findings, subtasks, stop) =
-                (Arc::clone(&shared), ctx.parallelism(), ctx.stop_signal());
-            Measure::open(ctx, move || findings.reader_ended(subtasks, is_resumed || stop.is_set()))
+        let sources = origin.read(&env, format)?;
+        let count = sources.len();
+        let streams = sources.into_iter().map(|(part, parsed)| {
+            let (question, latest) = (question.clone(), latest.clone());
+            let resume = move |ctx: &RuntimeContext| {
+                refuse_other_question(ctx, &question).and(latest.keep_in(ctx))
+            };
+            let events = measure(parsed, (&part, count), &findings, resume);
+            let malformed = events.side_output(MALFORMED_LINES);
+            let events = match is_live {
+                true => events.assign_timestamps(|event| event.time, live_time.clone()),
+                false => events.assign_timestamps(|event| event.time, Watermarks::at_end()),
+            };
+            (events.uid(&format!("time{part}")), malformed)
         });
-        let (malformed, events) =
-            (events.side_output(MALFORMED_LINES), events.name("Measure").uid("measure"));
-        let (events, order) = if is_live {
-            (
-                events.assign_timestamps(
-                    |event| event.time,
-                    live::watermarks(self.max_delay, self.window),
-                ),
-                Order::AsTheyClose,
-            )
-        } else {
-            (events.assign_timestamps(|event| event.time, Watermarks::at_end()), Order::Sorted)
-        };
-        let late =
-            self.rule.write_alerts(events.uid("time"), self.window, order, self.output.as_deref());
+        let (events, malformed) = streams
+            .reduce(|all, one| (all.0.union(one.0), all.1.union(one.1)))
+            .ok_or("there is no input")?;
+        let order = if is_live { Order::AsTheyClose } else { Order::Sorted };
+        let late = self.rule.write_alerts(events, self.window, order, output)?;
         if let Some(path) = rejects {
             // A file's rejects can be had again by reading it again. Those of a live input cannot,
             // nor those from before a checkpoint.
@@ -166,22 +111,31 @@ impl Watch {
         }
 
         let (began, job) = (Instant::now(), env.execute_detached("watch")?);
-        if let Some(file) = finished.filter(fs::Metadata::is_file) {
-            report::show_progress(&job, "Source: Input", file.len())?;
-        }
+        size.map_or(Ok(()), |size| report::show_progress(&job, size))?;
         let result = job.wait();
         findings.show();
         report::conclude(result, began.elapsed())
     }
 }
 
-fn refuse_repeating(folder: &Path) -> Result<()> {
-    let mut files = fs::read_dir(folder).into_iter().flatten().flatten();
-    if files.any(|file| file.path().extension().is_some_and(|end| end == "jsonl")) {
-        let folder = folder.display();
-        return Err(format!("--fresh would repeat the alerts that {folder} holds; empty it, or name another --output").into());
-    }
-    Ok(())
+/// Names one of so many sources, and counts what it gives.
+fn measure(
+    parsed: DataStream<Parsed>,
+    (part, sources): (&str, usize),
+    findings: &Arc<Findings>,
+    resume: impl Fn(&RuntimeContext) -> Result<()> + Send + Sync + 'static,
+) -> DataStream<Event> {
+    let findings = Arc::clone(findings);
+    let open = move |ctx: &mut RuntimeContext| {
+        resume(ctx)?;
+        // What is left of an input need not have every field.
+        let is_resumed = ctx.is_restored();
+        let (findings, readers, stop) =
+            (Arc::clone(&findings), sources * ctx.parallelism(), ctx.stop_signal());
+        Measure::open(ctx, move || findings.reader_ended(readers, is_resumed || stop.is_set()))
+    };
+    let parsed = parsed.name(&format!("Input{part}")).uid(&format!("input{part}"));
+    parsed.process(open).name("Measure").uid(&format!("measure{part}"))
 }
 
 /// Counts that were made with other options must not be added to, or given as the answer.
@@ -203,18 +157,10 @@ fn keep(lines: DataStream<RawLine>, path: &Path, name: &str) {
     lines.add_sink(FileSink::with(path, copy).single_file()).name(name);
 }
 
-fn refuse_overwriting(flag: &str, output: Option<&Path>, inputs: [Option<&Path>; 2]) -> Result<()> {
-    let Some(output) = output else { return Ok(()) };
-    let identity = |path: &Path| {
-        let found = fs::metadata(path).ok().filter(|found| found.is_file() || found.is_dir())?;
-        Some((found.dev(), found.ino()))
-    };
-    // A folder is read whole, so nothing may be written inside it either.
-    let folder =
-        std::path::absolute(output)?.parent().and_then(|folder| folder.canonicalize().ok());
-    let places = folder.iter().flat_map(|folder| folder.ancestors()).chain([output]);
-    let touched: Vec<_> = places.filter_map(identity).collect();
-    if inputs.into_iter().flatten().filter_map(identity).any(|input| touched.contains(&input)) {
+/// A folder is read whole, so nothing may be written inside it either.
+fn refuse_overwriting(flag: &str, output: &Path, inputs: &[&Path]) -> Result<()> {
+    let touched = Vec::from_iter(folders_above(output).chain(identity(output)));
+    if inputs.iter().filter_map(|input| identity(input)).any(|input| touched.contains(&input)) {
         return Err(
             format!("{flag} {} would write into the job's own input", output.display()).into()
         );

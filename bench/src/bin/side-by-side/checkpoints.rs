@@ -31,7 +31,7 @@ pub fn measure_costs(options: &Options, bench: &Path) -> Result<bool> {
 
 /// With the default memory all the keys are cached, so it also runs with too little for that.
 pub fn compare_rocksdb(options: &Options, bench: &Path) -> Result<bool> {
-    let bench = &bench.with_file_name("streamgauge-bench-rocksdb");
+    let bench = &bench.with_file_name("streamgauge-bench-features");
     let (events, parallelism) = ((options.events / 4).to_string(), options.parallelism.to_string());
     let sizes = ["--events", &events, "--parallelism", &parallelism];
     let args =

@@ -2,9 +2,14 @@
 //! targets. `bench/compare` sets it up.
 
 mod checkpoints;
+mod connectors;
 mod drains;
 mod monitor;
 mod operators;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../../../crates/streamgauge/tests/support/mod.rs"]
+mod support;
+mod watch;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
@@ -75,6 +80,8 @@ enum Part {
     Operators,
     Rocksdb,
     Latency,
+    Connectors,
+    Watch,
 }
 
 impl Options {
@@ -238,6 +245,8 @@ fn main() -> Result<ExitCode> {
             Part::Diagnosis => monitor::measure_diagnosis,
             Part::Rocksdb => checkpoints::compare_rocksdb,
             Part::Latency => operators::compare_latency,
+            Part::Connectors => connectors::compare,
+            Part::Watch => watch::compare,
         };
         all_met &= compare(&options, &bench)?;
     }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use streamgauge::connectors::CsvRows;
 use streamgauge::{Error, Result};
 
-use super::time;
+use super::time::Times;
 use crate::event::Event;
 
 /// The flags that name the fields, in the order of every array of three here.
@@ -20,9 +20,11 @@ pub struct Fields {
     /// The field to group by; user.id reaches into nested JSON
     #[arg(long, value_name = "FIELD", default_value = "user_id")]
     key: String,
-    /// The field with the time: epoch seconds or milliseconds, or ISO 8601, UTC if it has no zone
+    /// The field with the time: since the epoch, in ISO 8601, or as loggers write it
     #[arg(long, value_name = "FIELD", default_value = "event_time")]
     time: String,
+    #[command(flatten)]
+    pub(super) times: Times,
     /// What makes an event an error
     #[arg(long, value_name = "FIELD=VALUE", default_value = "type=error", value_parser = condition)]
     error: (String, String),
@@ -37,7 +39,8 @@ impl Fields {
     /// As they are given on the command line.
     pub fn describe(&self) -> String {
         let [key, time, error] = self.names();
-        format!("--key {key} --time {time} --error {error}={}", self.error_value())
+        let times = self.times.describe();
+        format!("--key {key} --time {time}{times} --error {error}={}", self.error_value())
     }
 
     pub fn names(&self) -> [&str; 3] {
@@ -78,11 +81,13 @@ impl Fields {
         Ok([Some(key.into()), Some(lossy(time)), Some(lossy(error.trim_ascii()))])
     }
 
-    pub fn event(&self, [key, time, error]: Values<'_>) -> Result<Event> {
+    /// `pattern` is the reader's memory of how times are written.
+    pub fn event(&self, [key, time, error]: Values<'_>, pattern: &mut String) -> Result<Event> {
         let filled = |value: &Cow<'_, str>| !value.is_empty();
         let key = key.filter(filled).ok_or_else(|| format!("it has no {}", self.key))?;
         let text = time.filter(filled).ok_or_else(|| format!("it has no {}", self.time))?;
-        let time = time::parse(&text).map_err(|flaw| format!("{} {flaw}", self.time))?;
+        let time =
+            self.times.parse(&text, pattern).map_err(|flaw| format!("{} {flaw}", self.time))?;
         let is_error = error.is_some_and(|value| value == self.error.1);
         Ok(Event { key: key.as_ref().into(), time, is_error, line: None })
     }

@@ -1,9 +1,9 @@
 //! What the readers of an input learn about it together: which fields it has, and its first flaws.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 
 use parking_lot::Mutex;
-use streamgauge::connectors::{Position, Record};
 use streamgauge::{Error, Result};
 
 use super::fields::{Fields, Values};
@@ -12,8 +12,14 @@ const MALFORMED_SHOWN: usize = 5;
 const EXCERPT_BYTES: usize = 100;
 /// The names of fields are taken from this many of a reader's lines.
 const LINES_SURVEYED: usize = 100;
-/// A live input whose key or time is in none of this many first lines is given up on.
+/// A live input with no event in this many first lines is given up on.
 const LIVE_PATIENCE: usize = 1000;
+
+/// Where a line is. Its name may take work to find.
+pub struct Place {
+    pub order: (String, u64),
+    pub name: Box<dyn Display + Send>,
+}
 
 pub struct Findings {
     pub fields: Fields,
@@ -24,15 +30,17 @@ pub struct Findings {
 #[derive(Default)]
 struct Shared {
     has_lines: bool,
+    has_events: bool,
     seen: [bool; 3],
     names: BTreeSet<String>,
-    malformed: Vec<(Position, String)>,
+    malformed: Vec<(Place, String)>,
     ended_readers: usize,
 }
 
 /// What one reader has passed on already, so that it seldom takes the lock.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Notes {
+    has_events: bool,
     seen: [bool; 3],
     surveyed: usize,
     malformed: usize,
@@ -86,21 +94,28 @@ impl Findings {
         }
     }
 
+    #[inline]
+    pub fn note_event(&self, notes: &mut Notes) {
+        if !std::mem::replace(&mut notes.has_events, true) {
+            self.shared.lock().has_events = true;
+        }
+    }
+
     pub fn note_malformed(
         &self,
         notes: &mut Notes,
-        record: &Record<'_>,
+        line: &[u8],
+        place: impl FnOnce() -> Place,
         flaw: &Error,
     ) -> Result<()> {
         notes.malformed += 1;
         if notes.malformed <= MALFORMED_SHOWN {
-            let line = record.raw();
             let excerpt = String::from_utf8_lossy(&line[..line.len().min(EXCERPT_BYTES)]);
             let excerpt = excerpt.replace(char::is_control, " ");
             let more = if line.len() > EXCERPT_BYTES { "..." } else { "" };
             let mut shared = self.shared.lock();
             shared.has_lines = true;
-            shared.malformed.push((record.position(), format!("{flaw}: {excerpt}{more}")));
+            shared.malformed.push((place(), format!("{flaw}: {excerpt}{more}")));
         }
         if self.is_live && notes.malformed <= MALFORMED_SHOWN {
             self.show();
@@ -108,7 +123,7 @@ impl Findings {
         if self.is_live
             && notes.malformed == LIVE_PATIENCE
             && let shared = self.shared.lock()
-            && shared.seen[..2] != [true; 2]
+            && !shared.has_events
         {
             return Err(self.missing(&shared));
         }
@@ -119,7 +134,8 @@ impl Findings {
     pub fn reader_ended(&self, readers: usize, stopped: bool) -> Result<()> {
         let mut shared = self.shared.lock();
         shared.ended_readers += 1;
-        if shared.ended_readers < readers || !shared.has_lines || shared.seen == [true; 3] {
+        let is_sound = shared.seen == [true; 3] && shared.has_events;
+        if shared.ended_readers < readers || !shared.has_lines || is_sound {
             return Ok(());
         }
         let missing = self.missing(&shared);
@@ -131,15 +147,18 @@ impl Findings {
     }
 
     fn missing(&self, shared: &Shared) -> Error {
+        if shared.seen == [true; 3] {
+            return "every line is malformed".into();
+        }
         self.fields.missing(shared.seen, &Vec::from_iter(shared.names.iter().cloned()))
     }
 
     /// Logs the first malformed lines that have not been shown yet.
     pub fn show(&self) {
         let mut malformed = std::mem::take(&mut self.shared.lock().malformed);
-        malformed.sort_by_key(|(position, _)| position.offset());
-        for (position, flaw) in malformed.iter().take(MALFORMED_SHOWN) {
-            tracing::warn!("{position} is malformed: {flaw}");
+        malformed.sort_by(|(one, _), (other, _)| one.order.cmp(&other.order));
+        for (Place { name, .. }, flaw) in malformed.iter().take(MALFORMED_SHOWN) {
+            tracing::warn!("{name} is malformed: {flaw}");
         }
     }
 }

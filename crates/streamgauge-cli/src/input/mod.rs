@@ -3,7 +3,10 @@
 mod fields;
 mod findings;
 mod json;
+mod origin;
 mod time;
+#[cfg(feature = "kafka")]
+mod topic;
 
 use std::sync::Arc;
 
@@ -12,14 +15,16 @@ use streamgauge::connectors::{CsvRows, Decoder, Format, Head, Record, Start};
 
 pub use fields::Fields;
 pub use findings::Findings;
+pub use origin::{OriginFlags, folders_above, identity};
 
 use self::fields::{Columns, Values};
-use self::findings::Notes;
-use crate::event::{Event, Parsed};
+use self::findings::{Notes, Place};
+use crate::event::{Event, Parsed, RawLine};
 
 /// So many lines that look like neither format settle that no more will be learnt.
 const LINES_SNIFFED: usize = 50;
 
+#[derive(Clone)]
 pub struct EventFormat {
     pub findings: Arc<Findings>,
     /// Whether lines that are rejected are wanted whole.
@@ -28,8 +33,7 @@ pub struct EventFormat {
 
 impl EventFormat {
     fn decoder(&self, csv: Option<(CsvRows, Columns)>) -> EventDecoder {
-        let findings = Arc::clone(&self.findings);
-        EventDecoder { csv, notes: Notes::default(), findings, keeps_lines: self.keeps_lines }
+        EventDecoder { csv, reading: Reading::new(self) }
     }
 }
 
@@ -74,53 +78,93 @@ impl Format for EventFormat {
 pub struct EventDecoder {
     /// `None` for JSON.
     csv: Option<(CsvRows, Columns)>,
-    findings: Arc<Findings>,
-    notes: Notes,
-    keeps_lines: bool,
-}
-
-impl EventDecoder {
-    fn event(&mut self, record: &Record<'_>) -> Result<Option<Event>> {
-        let Self { csv, findings, notes, .. } = self;
-        let values: Values<'_> = match csv {
-            Some((rows, columns)) => {
-                if !rows.split(record)? {
-                    return Ok(None);
-                }
-                findings.fields.in_row(rows, *columns)?
-            }
-            None => {
-                let line = record.text()?.trim_ascii();
-                if line.is_empty() {
-                    return Ok(None);
-                }
-                // Files that were joined with `cat` each bring their byte-order mark.
-                let line = line.trim_start_matches('\u{feff}');
-                let values = json::pick(line, findings.fields.names())?;
-                findings.note_names(notes, &values, || json::names(line));
-                values
-            }
-        };
-        findings.note_values(notes, &values);
-        findings.fields.event(values).map(Some)
-    }
+    reading: Reading,
 }
 
 impl Decoder for EventDecoder {
     type Out = Parsed;
 
     fn decode(&mut self, record: &Record<'_>) -> Result<Option<Parsed>> {
-        match self.event(record) {
+        let event = match &mut self.csv {
+            Some((rows, columns)) => self.reading.row(record, rows, *columns),
+            None => record.text().and_then(|line| self.reading.json(line)),
+        };
+        self.reading.parsed(event, record.raw(), || {
+            let position = record.position();
+            Place { order: (position.input().into(), position.offset()), name: Box::new(position) }
+        })
+    }
+}
+
+/// One reader's way from a line to an event.
+#[derive(Clone)]
+struct Reading {
+    format: EventFormat,
+    notes: Notes,
+    time_pattern: String,
+}
+
+impl Reading {
+    fn new(format: &EventFormat) -> Self {
+        Self { format: format.clone(), notes: Notes::default(), time_pattern: String::new() }
+    }
+
+    #[inline]
+    fn row(
+        &mut self,
+        record: &Record<'_>,
+        rows: &mut CsvRows,
+        columns: Columns,
+    ) -> Result<Option<Event>> {
+        if !rows.split(record)? {
+            return Ok(None);
+        }
+        self.event(self.format.findings.fields.in_row(rows, columns)?)
+    }
+
+    #[inline]
+    fn json(&mut self, line: &str) -> Result<Option<Event>> {
+        let (line, findings) = (line.trim_ascii(), &self.format.findings);
+        if line.is_empty() {
+            return Ok(None);
+        }
+        // Files that were joined with `cat` each bring their byte-order mark.
+        let line = line.trim_start_matches('\u{feff}');
+        let values = json::pick(line, findings.fields.names())?;
+        findings.note_names(&mut self.notes, &values, || json::names(line));
+        self.event(values)
+    }
+
+    #[inline]
+    fn event(&mut self, values: Values<'_>) -> Result<Option<Event>> {
+        let findings = &self.format.findings;
+        findings.note_values(&mut self.notes, &values);
+        findings.fields.event(values, &mut self.time_pattern).map(Some)
+    }
+
+    #[inline]
+    fn parsed(
+        &mut self,
+        event: Result<Option<Event>>,
+        line: &[u8],
+        place: impl FnOnce() -> Place,
+    ) -> Result<Option<Parsed>> {
+        let EventFormat { findings, keeps_lines } = &self.format;
+        // A message may be JSON of several lines, and is kept as one.
+        let is_broken = |byte: u8| byte == b'\n' && line.trim_ascii_start().starts_with(b"{");
+        let kept = || {
+            RawLine::from_iter(line.iter().map(|&byte| if is_broken(byte) { b' ' } else { byte }))
+        };
+        match event {
             Ok(None) => Ok(None),
             Ok(Some(mut event)) => {
-                if self.keeps_lines && self.findings.is_live {
-                    event.line = Some(record.raw().into());
-                }
+                findings.note_event(&mut self.notes);
+                event.line = (*keeps_lines && findings.is_live).then(kept);
                 Ok(Some(Parsed::Event(event)))
             }
             Err(flaw) => {
-                self.findings.note_malformed(&mut self.notes, record, &flaw)?;
-                Ok(Some(Parsed::Malformed(self.keeps_lines.then(|| record.raw().into()))))
+                findings.note_malformed(&mut self.notes, line, place, &flaw)?;
+                Ok(Some(Parsed::Malformed(keeps_lines.then(kept))))
             }
         }
     }

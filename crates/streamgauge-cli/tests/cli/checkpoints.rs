@@ -79,3 +79,16 @@ fn output_that_was_saved_and_not_committed_shows_where_it_was_written() {
     assert_eq!(scene.resume("--output other").code, Some(0));
     assert_eq!([scene.total_in("out"), scene.total_in("other")], [50, 0]);
 }
+
+#[test]
+fn silence_closes_the_windows_that_a_resumed_job_had_saved() {
+    let scene = Scene::new();
+    let start = |delay| scene.start(&format!("watch - --window 1s --max-delay {delay} {SAVING}"));
+    let mut first = start("1h");
+    first.send(event("a", 0, "error").repeat(3) + "oops\n");
+    crate::support::until(|| first.stderr().contains("is malformed"));
+    first.signal("TERM");
+    assert_eq!(first.ended().stdout, "");
+    let second = start("0");
+    assert_eq!(crate::support::eventually(|| rows(&second.stdout()).pop())["total"], 3);
+}

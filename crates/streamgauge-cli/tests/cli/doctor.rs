@@ -125,13 +125,7 @@ fn against_flink_the_same_rules_find_a_slow_operator_skew_a_stalled_watermark_an
             tempfile::tempdir().unwrap(),
             concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/FlinkPatients.java"),
         );
-        let compiled = Process::start(
-            Command::new("javac")
-                .args(["-proc:none", "-cp", &classes, source, "-d"])
-                .arg(folder.path()),
-        )
-        .ended();
-        assert_eq!(compiled.code, Some(0), "{}", compiled.stderr);
+        crate::support::compile_java(source, &classes, folder.path());
         let mut java = Command::new("java");
         java.arg(format!("-Djava.io.tmpdir={}", folder.path().display()))
             .arg("--add-opens=java.base/java.util=ALL-UNNAMED");

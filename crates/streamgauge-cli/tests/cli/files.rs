@@ -176,5 +176,38 @@ fn the_format_is_not_mistaken_because_of_malformed_lines() {
         );
     }
     let ended = scene.watch("user_id,event_time,type\na,1,error,x\n", "");
-    assert_eq!((ended.code, scene.counts()), (Some(0), [0, 0, 1, 0, 0]));
+    assert_eq!((ended.code, scene.counts()), (Some(1), [0, 0, 1, 0, 0]));
+    assert!(
+        ended.stderr.contains("it has 4 fields")
+            && ended.stderr.contains("every line is malformed")
+    );
+}
+
+#[test]
+fn several_files_are_one_input_whatever_their_formats_and_none_counts_twice() {
+    let scene = Scene::new();
+    std::fs::create_dir(scene.path("more")).unwrap();
+    std::fs::write(
+        scene.path("more/b.csv"),
+        "User ID;Event Time;Type\n7;02.01.2027 04:04:06;view\n",
+    )
+    .unwrap();
+    let line = event("7", 1_798_859_045, "error");
+    assert_eq!(scene.watch(&line, "more --timezone Europe/Berlin").stdout, ALERT);
+    for (others, message) in
+        [("./input", "named twice"), ("more more/b.csv", "read twice"), ("-", "only files")]
+    {
+        assert!(scene.watch(&line, others).stderr.contains(message));
+    }
+}
+
+#[test]
+fn dates_that_could_be_either_of_two_days_need_a_format() {
+    let scene = Scene::new();
+    let content = "user_id,event_time,type\n7,1/2/2027 3:04,error\n7,1/2/2027 3:04,view\n";
+    let ended = scene.watch(content, "");
+    assert!(ended.code == Some(1) && ended.stderr.contains("--time-format"), "{ended:?}");
+    let told =
+        Process::start(scene.command("watch input").args(["--time-format", "%m/%d/%Y %H:%M"]));
+    assert_eq!(told.finish().stdout, ALERT);
 }

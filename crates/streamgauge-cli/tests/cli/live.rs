@@ -144,3 +144,14 @@ fn a_connection_that_is_reset_gives_its_windows_and_then_fails() {
         "{ended:?}"
     );
 }
+
+#[test]
+fn a_followed_file_that_is_silent_does_not_hold_up_another() {
+    let scene = Scene::new();
+    std::fs::write(scene.path("quiet.log"), "").unwrap();
+    std::fs::write(scene.path("app.log"), event("a", 0, "error")).unwrap();
+    let mut process = scene.start("watch --follow quiet.log app.log --window 1s --max-delay 0");
+    until(|| process.assert_running() && rows(&process.stdout()).len() == 1);
+    std::fs::write(scene.path("quiet.log"), event("b", 100, "error")).unwrap();
+    until(|| process.assert_running() && rows(&process.stdout()).len() == 2);
+}

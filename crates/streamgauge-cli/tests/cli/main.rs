@@ -7,6 +7,7 @@ mod demo;
 mod doctor;
 mod files;
 mod live;
+mod stores;
 #[path = "../../../streamgauge/tests/support/mod.rs"]
 mod support;
 

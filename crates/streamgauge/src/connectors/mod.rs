@@ -33,8 +33,8 @@ pub(crate) use sink::ForEach;
 pub use sink::{Sink, SinkWriter};
 pub use source::{Source, SourceOutput, SourceReader, SourceStatus};
 pub use text::{
-    Decoder, FileSource, Format, Head, LONGEST_RECORD, Position, Record, SocketSource, Start,
-    StdinSource,
+    Decoder, FileSource, FollowSource, Format, Head, LONGEST_RECORD, Position, Record,
+    SocketSource, Start, StdinSource,
 };
 pub use two_phase::{Committer, Transactions};
 

@@ -27,6 +27,9 @@ const PASSING: [&str; 9] = [
     "MISCONF",
 ];
 
+/// The same where the code is `ERR`, or where the client drops it, as it does on choosing a database.
+const PASSING_WORDS: [&str; 2] = ["max number of clients", "Redis is busy"];
+
 /// These change the connection, which may be lost and made anew between any two commands.
 const STATEFUL: [&str; 9] =
     ["MULTI", "EXEC", "WATCH", "SELECT", "AUTH", "HELLO", "CLIENT", "SUBSCRIBE", "MONITOR"];
@@ -148,7 +151,9 @@ impl Server for Redis {
         let address = self.client.get_connection_info().addr();
         if matches!(error.kind(), ErrorKind::Io | ErrorKind::Parse)
             || error.code().is_some_and(|code| PASSING.contains(&code))
-            || error.detail().is_some_and(|detail| detail.contains("max number of clients"))
+            || error
+                .detail()
+                .is_some_and(|detail| PASSING_WORDS.iter().any(|words| detail.contains(words)))
         {
             return Ok(Again::all(bulk, items, format_args!("Redis at {address}: {error}")));
         }

@@ -117,9 +117,9 @@ fn a_bad_record_is_named_by_its_line_at_any_parallelism() {
     let json = format!("{}{{\"id\":1}}\n", "{\"id\":1,\"text\":\"\"}\n\n".repeat(500));
     for parallelism in [1, 4] {
         let error = read(&csv, Csv::<Note>::default(), parallelism).unwrap_err();
-        assert!(error.contains("line 1002: id is \"x\": invalid digit"), "{error}");
+        assert!(error.contains("line 1002: id is \"x\", which is not a whole"), "{error}");
         let error = read(&json, JsonLines::<Note>::default(), parallelism).unwrap_err();
-        assert!(error.ends_with("line 1001: missing field `text` at column 8"), "{error}");
+        assert!(error.ends_with("line 1001: missing field `text`"), "{error}");
     }
     let error = |bytes: &[u8]| read(bytes, Lines, 1).unwrap_err();
     assert!(error(b"fine\ncaf\xe9\n").ends_with("line 2: the line is not UTF-8 text"));
@@ -179,5 +179,37 @@ fn each_file_of_a_folder_has_its_own_watermark() {
             .collect();
         env.execute("folder").unwrap();
         assert_eq!(counts.take(), [30; 10]);
+    }
+}
+
+#[test]
+fn numbers_in_quotes_and_nested_fields_give_the_clean_result() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Order {
+        user: Note,
+        price: f64,
+        is_paid: bool,
+        coupon: Option<u8>,
+    }
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Flat {
+        #[serde(rename = "user.id")]
+        id: Option<u32>,
+    }
+    let clean = || Ok(vec![Order { user: note(7, "42"), price: 9.5, is_paid: true, coupon: None }]);
+    for json in [
+        r#"{"user":{"id":"7","text":42},"price":" 9.5","is_paid":"true"}"#,
+        r#"{"user.id":7.0,"user.text":"42","price":9.5,"is_paid":true,"coupon":null}"#,
+    ] {
+        assert_eq!(read(json, JsonLines::default(), 1), clean());
+        assert_eq!(read(json, JsonLines::default(), 1), Ok(vec![Flat { id: Some(7) }]));
+    }
+    let header = "Orders\nuser.id;user.text;Price;Is Paid;Coupon\n";
+    assert_eq!(read(format!("{header} 7;42;9,5;TRUE;"), Csv::default(), 1), clean());
+    for (row, cause) in
+        [("7;42;1,234;TRUE;", "may set off thousands"), ("7.5;42;1;TRUE;", "id is \"7.5\"")]
+    {
+        let error = read(format!("{header}{row}"), Csv::<Order>::default(), 1).unwrap_err();
+        assert!(error.contains("line 3") && error.contains(cause), "{error}");
     }
 }

@@ -10,6 +10,7 @@ mod diagnosis;
 mod examples;
 mod failures;
 mod files;
+mod follow;
 mod harness;
 mod keyed;
 mod latency;

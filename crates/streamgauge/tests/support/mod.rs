@@ -1,6 +1,10 @@
-//! Waiting, and child processes, for the tests of this crate and of the command.
+//! Waiting, and child processes, for the tests of this crate and of the command, and for the benchmark.
+
+#[allow(dead_code, reason = "each crate and each feature uses some")]
+pub mod servers;
 
 use std::io::{BufRead, BufReader, Read, Write};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
@@ -52,7 +56,7 @@ impl Process {
     /// Leaves standard input and output as `command` has them.
     pub fn start_with(command: &mut Command) -> Self {
         // Jobs that are killed leave their tokens there, and not in the developer's home.
-        command.env("XDG_STATE_HOME", env!("CARGO_TARGET_TMPDIR"));
+        command.envs(option_env!("CARGO_TARGET_TMPDIR").map(|folder| ("XDG_STATE_HOME", folder)));
         let child = command.stderr(Stdio::piped()).spawn();
         let mut child =
             child.unwrap_or_else(|error| panic!("{command:?}: {error}; run scripts/test"));
@@ -124,4 +128,13 @@ fn gather(pipe: impl Read + Send + 'static, text: &Arc<Mutex<String>>) -> JoinHa
     std::thread::spawn(move || {
         lines.for_each(|line| text.lock().unwrap().extend([&String::from_utf8_lossy(&line), "\n"]));
     })
+}
+
+/// Compiles a Java source into `folder`.
+pub fn compile_java(source: &str, class_path: &str, folder: &Path) {
+    let mut javac = Command::new("javac");
+    let compiled =
+        Process::start(javac.args(["-proc:none", "-cp", class_path, source, "-d"]).arg(folder))
+            .finish();
+    assert_eq!(compiled.code, Some(0), "{compiled:?}");
 }

@@ -2,14 +2,18 @@
 
 use std::marker::PhantomData;
 
-use csv::{ByteRecord, ErrorKind};
-use serde::de::{self, Deserializer, Visitor};
+use csv::ByteRecord;
+use serde_json::Map;
 
 use super::CsvRows;
+use super::loose::{Loose, fields_of};
 use crate::connectors::{Decoder, Format, Head, Record, Start};
 use crate::{Data, Result};
 
 /// CSV with a header, whose names pick the fields of a `T`. [`CsvRows`] says what it accepts.
+///
+/// A column `user.id` fills the `id` of a field `user`. Numbers may have spaces around them, and a
+/// decimal comma unless three digits follow it.
 pub struct Csv<T>(PhantomData<fn() -> T>);
 
 impl<T> Default for Csv<T> {
@@ -22,15 +26,17 @@ impl<T: Data> Format for Csv<T> {
     type Decoder = CsvDecoder<T>;
 
     fn start(&self, head: &Head<'_>) -> Result<Option<Start<CsvDecoder<T>>>> {
-        let mut fields: &[&str] = &[];
-        let _ = T::deserialize(FieldNames(&mut fields));
+        let fields = fields_of::<T>();
         let decoder = |rows: CsvRows| {
             let spelt = |(column, name): (usize, &String)| {
                 let field = fields.iter().find(|field| rows.column(field) == Some(column));
                 field.map_or_else(|| name.clone(), ToString::to_string)
             };
-            let header = rows.header().iter().enumerate().map(spelt).collect();
-            CsvDecoder { rows, header, row: ByteRecord::new(), out: PhantomData }
+            let names = Vec::from_iter(rows.header().iter().enumerate().map(spelt));
+            let mut outer = names.iter().filter_map(|name| Some(name.split_once('.')?.0));
+            let is_nested = outer.any(|name| fields.contains(&name));
+            let (header, row) = (ByteRecord::from(&names[..]), ByteRecord::new());
+            CsvDecoder { rows, names, header, row, is_nested, out: PhantomData }
         };
         Ok(CsvRows::find(head, fields).map(|rows| Start::csv(rows, decoder)))
     }
@@ -38,9 +44,33 @@ impl<T: Data> Format for Csv<T> {
 
 pub struct CsvDecoder<T> {
     rows: CsvRows,
+    /// Those of the columns, as the fields spell them.
+    names: Vec<String>,
     header: ByteRecord,
     row: ByteRecord,
+    is_nested: bool,
     out: PhantomData<fn() -> T>,
+}
+
+impl<T: Data> CsvDecoder<T> {
+    fn loosely(&self) -> Result<T> {
+        let cells = self.names.iter().zip(&self.row);
+        let cells = cells
+            .filter_map(|(name, cell)| Some((name.clone(), str::from_utf8(cell).ok()?.into())));
+        T::deserialize(Loose::row(Map::from_iter(cells))).map_err(|error| {
+            let is_missing = error.to_string().starts_with("missing field");
+            match self.row.iter().position(|cell| str::from_utf8(cell).is_err()) {
+                _ if !is_missing => error.into(),
+                Some(column) => {
+                    format!("{} is not UTF-8 text; save the file as UTF-8", self.names[column])
+                        .into()
+                }
+                None => {
+                    format!("{error}; the columns are {}", self.rows.header().join(", ")).into()
+                }
+            }
+        })
+    }
 }
 
 impl<T: Data> Decoder for CsvDecoder<T> {
@@ -52,44 +82,7 @@ impl<T: Data> Decoder for CsvDecoder<T> {
         }
         self.row.clear();
         (0..self.header.len()).for_each(|column| self.row.push_field(self.rows.field(column)));
-        self.row.deserialize(Some(&self.header)).map(Some).map_err(|error| {
-            let ErrorKind::Deserialize { err, .. } = error.kind() else { return error.into() };
-            let header = self.rows.header();
-            match err.field().map(|column| column as usize).filter(|&column| column < header.len())
-            {
-                Some(column) => {
-                    let (name, value) =
-                        (&header[column], String::from_utf8_lossy(&self.row[column]));
-                    format!("{name} is {value:?}: {}", err.kind()).into()
-                }
-                None => format!("{}; the columns are {}", err.kind(), header.join(", ")).into(),
-            }
-        })
-    }
-}
-
-/// Notes the names of the fields that a struct asks for, and gives it nothing.
-struct FieldNames<'a>(&'a mut &'static [&'static str]);
-
-impl<'de> Deserializer<'de> for FieldNames<'_> {
-    type Error = de::value::Error;
-
-    fn deserialize_struct<V: Visitor<'de>>(
-        self,
-        _: &str,
-        fields: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, Self::Error> {
-        *self.0 = fields;
-        self.deserialize_any(visitor)
-    }
-
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Self::Error> {
-        Err(de::Error::custom("only names are taken"))
-    }
-
-    serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
-        unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+        let strictly = (!self.is_nested).then(|| self.row.deserialize(Some(&self.header)).ok());
+        strictly.flatten().map_or_else(|| self.loosely(), Ok).map(Some)
     }
 }

@@ -36,7 +36,12 @@ impl CsvRows {
         let filled = lines.iter().enumerate().filter(|(_, line)| !line.trim_ascii().is_empty());
         let readings = filled
             .flat_map(|(index, _)| DELIMITERS.map(|by| Self::new(index, &lines[index..], by)));
-        let known = |rows: &Self| wanted.iter().filter(|name| rows.column(name).is_some()).count();
+        let known = |rows: &Self| {
+            let has_within = |name: &str| {
+                rows.header.iter().any(|known| known.split_once('.').is_some_and(|it| it.0 == name))
+            };
+            wanted.iter().filter(|name| rows.column(name).is_some() || has_within(name)).count()
+        };
         let best = readings.min_by_key(|rows| {
             (Reverse(known(rows)), rows.header_index, Reverse(rows.header.len()))
         });
@@ -73,10 +78,11 @@ impl CsvRows {
         &self.header
     }
 
-    /// The index of the column with this name, or else with this name in another case.
+    /// The index of the column with this name, or else with one that differs in case, spaces, `_` and `-`.
     pub fn column(&self, name: &str) -> Option<usize> {
         let exact = self.header.iter().position(|known| known == name);
-        exact.or_else(|| self.header.iter().position(|known| known.eq_ignore_ascii_case(name)))
+        let bare = |name: &str| name.replace([' ', '_', '-'], "").to_lowercase();
+        exact.or_else(|| self.header.iter().position(|known| bare(known) == bare(name)))
     }
 
     /// Splits a row into its [fields](Self::field), and says whether it holds data. It is an error

@@ -32,47 +32,11 @@ pub(super) fn fetch(
     share: &Share,
     mailbox: &Mailbox<Chunk, Chunk>,
 ) -> Result<()> {
-    let (mut assigned, mut next_tick, mut last) = (Vec::<Assigned>::new(), Instant::now(), 0);
+    let (mut assigned, mut next_tick) = (Vec::<Assigned>::new(), Instant::now());
     while let Some(mut chunk) = mailbox.receive() {
         chunk.clear();
         while chunk.entries.is_empty() && chunk.reached.is_empty() && !mailbox.is_abandoned() {
-            while chunk.entries.len() < CHUNK.0 && chunk.bytes.len() < CHUNK.1 {
-                match consumer.poll(if chunk.entries.is_empty() && !assigned.is_empty() {
-                    TICK
-                } else {
-                    Duration::ZERO
-                }) {
-                    Some(Ok(message)) => {
-                        let is_its = |Assigned { partition, .. }: &Assigned| {
-                            partition.number == message.partition()
-                                && partition.topic == message.topic()
-                        };
-                        if !is_its(&assigned[last]) {
-                            last = assigned
-                                .iter()
-                                .position(is_its)
-                                .ok_or("Kafka gave a message that was not asked for")?;
-                        }
-                        if assigned[last].partition.stop.is_none_or(|stop| message.offset() < stop)
-                        {
-                            chunk.push(last, &message);
-                        }
-                        // Of messages past the end, only the position counts.
-                        if chunk.entries.is_empty() {
-                            break;
-                        }
-                    }
-                    Some(Err(KafkaError::PartitionEOF(number))) => {
-                        note_end(&mut assigned, number, &mut chunk);
-                        break;
-                    }
-                    Some(Err(error)) => {
-                        check(error)?;
-                        break;
-                    }
-                    None => break,
-                }
-            }
+            fill(consumer, &mut assigned, &mut chunk)?;
             if assigned.is_empty() {
                 std::thread::sleep(TICK / 10);
             }
@@ -84,6 +48,37 @@ pub(super) fn fetch(
         }
         chunk.read_at = Some(Instant::now());
         mailbox.send(chunk);
+    }
+    Ok(())
+}
+
+/// Waits a tick for one message, and takes those that are there with it.
+fn fill(consumer: &Consumer, assigned: &mut [Assigned], chunk: &mut Chunk) -> Result<()> {
+    let (mut wait, mut last) = (if assigned.is_empty() { Duration::ZERO } else { TICK }, 0);
+    while chunk.entries.len() < CHUNK.0 && chunk.bytes.len() < CHUNK.1 {
+        let message = match consumer.poll(std::mem::take(&mut wait)) {
+            Some(Ok(message)) => message,
+            Some(Err(KafkaError::PartitionEOF(number))) => {
+                note_end(assigned, number, chunk);
+                break;
+            }
+            Some(Err(error)) => return check(error),
+            None => break,
+        };
+        let is_its = |Assigned { partition, .. }: &Assigned| {
+            partition.number == message.partition() && partition.topic == message.topic()
+        };
+        if !is_its(&assigned[last]) {
+            last = assigned
+                .iter()
+                .position(is_its)
+                .ok_or("Kafka gave a message that was not asked for")?;
+        }
+        match assigned[last].partition.stop {
+            // Of messages past the end, only the position counts.
+            Some(stop) if message.offset() >= stop => break,
+            _ => chunk.push(last, &message),
+        }
     }
     Ok(())
 }

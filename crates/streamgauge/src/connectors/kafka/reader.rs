@@ -136,6 +136,7 @@ impl<D> KafkaReader<D> {
             };
             // To Flink it is that of the last message that was read.
             gauge("currentOffset", Box::new(|one| Some(one.next.load(Relaxed) - 1)));
+            gauge("split", Box::new(move |_| Some(split.into())));
             gauge("records-lag", Box::new(|one| Some(one.lag())));
             if let Some(ledger) = self.group.as_ref().map(|(group, _)| Arc::clone(&group.ledger)) {
                 gauge(
@@ -206,7 +207,9 @@ impl<T: Data, D: FnMut(&KafkaMessage<'_>) -> Result<Option<T>> + 'static> Source
     fn read(&mut self, out: &mut SourceOutput<'_, T>) -> Result<SourceStatus> {
         while let Poll::Ready(Some(())) = self.threads.survey.poll()? {}
         if !self.share.is_listed.load(Acquire) {
-            return Ok(SourceStatus::Pending);
+            // Not to have reached the brokers yet is not silence.
+            out.open_split(0);
+            return Ok(SourceStatus::PendingFor(TICK));
         }
         if Instant::now() >= self.next_tick {
             self.next_tick = Instant::now() + TICK;

@@ -14,8 +14,8 @@ use super::fetch::fetch;
 use super::partition::{Saved, Share};
 use super::reader::{Alignment, KafkaReader, Threads};
 use super::survey::{Survey, owner};
-use crate::connectors::Source;
 use crate::connectors::helper::Helper;
+use crate::connectors::{JsonLines, Source};
 use crate::{Data, Error, Result, RuntimeContext, Timestamp};
 
 const GROUP: &str = "group.id";
@@ -141,10 +141,11 @@ impl KafkaSource<Decode<String>> {
 }
 
 impl<T: Data> KafkaSource<Decode<T>> {
-    /// Each value as JSON. Tombstones are passed over.
+    /// Each value as JSON, which is read as [`JsonLines`] reads it. Tombstones are passed over.
     pub fn json(brokers: &str, topics: impl IntoIterator<Item: Into<String>>) -> Self {
         Self::new(brokers, topics, |message| {
-            Ok(message.value().map(serde_json::from_slice).transpose()?)
+            let text = message.value().map(str::from_utf8).transpose()?;
+            text.map(|text| JsonLines::default().parse(text)).transpose()
         })
     }
 }

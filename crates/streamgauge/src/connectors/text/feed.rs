@@ -167,7 +167,7 @@ impl<D> Feed<'_, D> {
                 self.spare = Some(chunk);
                 break;
             }
-            self.pending.read(chunk.bytes().len() as u64);
+            self.pending.read(chunk.bytes().len() as u64, is_verbatim);
             self.mailbox.send(Delivery::Chunk(chunk, Instant::now()));
         }
         Ok(())

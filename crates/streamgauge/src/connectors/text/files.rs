@@ -13,7 +13,8 @@ use super::chunks::{Chunk, Chunker};
 use super::feed::{Feed, Opened, Split};
 use super::framing::Framing;
 use super::layout::{Layout, Piece, Positions};
-use super::reader::TextReader;
+use super::pending::{Drawn, PendingBytes};
+use super::reader::{Bookmark, TextReader};
 use crate::connectors::{Csv, JsonLines, Lines, Source};
 use crate::{Error, Result, RuntimeContext};
 
@@ -28,7 +29,7 @@ use crate::{Error, Result, RuntimeContext};
 pub struct FileSource<F>(Arc<Shared<F>>);
 
 struct Shared<F> {
-    path: PathBuf,
+    paths: Vec<PathBuf>,
     format: F,
     /// Made by the first subtask of each attempt, so that all go by the same sizes.
     work: Mutex<Option<(u64, Arc<Work>)>>,
@@ -43,7 +44,13 @@ struct Work {
 impl<F: Format> FileSource<F> {
     /// Reads in any format.
     pub fn new(path: impl Into<PathBuf>, format: F) -> Self {
-        Self(Arc::new(Shared { path: path.into(), format, work: Mutex::new(None) }))
+        Self::several([path], format)
+    }
+
+    /// Reads several files or folders, each in the format that its own beginning shows.
+    pub fn several(paths: impl IntoIterator<Item: Into<PathBuf>>, format: F) -> Self {
+        let paths = paths.into_iter().map(Into::into).collect();
+        Self(Arc::new(Shared { paths, format, work: Mutex::new(None) }))
     }
 }
 
@@ -81,9 +88,11 @@ impl<F: Format> Source for FileSource<F> {
         let (shared, subtask) = (Arc::clone(&self.0), ctx.subtask);
         let work = shared.work(ctx)?;
         let is_pipe =
-            fs::metadata(&shared.path).is_ok_and(|found| !(found.is_file() || found.is_dir()));
-        let positions =
-            (!is_pipe).then(|| Positions::new(ctx, Arc::clone(&work.layout))).transpose()?;
+            |path| fs::metadata(path).is_ok_and(|found| !(found.is_file() || found.is_dir()));
+        let positions: Option<Box<dyn Bookmark>> = match shared.paths.iter().any(is_pipe) {
+            true => None,
+            false => Some(Box::new(Positions::new(ctx, Arc::clone(&work.layout))?)),
+        };
         TextReader::new(ctx, positions, move |feed| shared.deliver(feed, &work, subtask))
     }
 
@@ -102,7 +111,7 @@ impl<F: Format> Shared<F> {
         if let Some((_, work)) = known.as_ref().filter(|(made_in, _)| *made_in == attempt) {
             return Ok(Arc::clone(work));
         }
-        let layout = Arc::new(Layout::new(&self.path, ctx)?);
+        let layout = Arc::new(Layout::new(&self.paths, ctx)?);
         let scans = (0..layout.file_count()).map(|_| Mutex::new(None)).collect();
         Ok(Arc::clone(&known.insert((attempt, Arc::new(Work { layout, scans }))).1))
     }
@@ -118,9 +127,9 @@ impl<F: Format> Shared<F> {
             unread -= piece.len();
             let path = work.layout.path_of(piece);
             let name = path.display().to_string();
+            let split = self.split(&path, piece, work, &feed.pending);
             let deliver = |split| feed.deliver(&name, split, (index, index + 1 == pieces.len()));
-            let delivered =
-                self.split(&path, piece, work).and_then(|split| split.map_or(Ok(()), deliver));
+            let delivered = split.and_then(|split| split.map_or(Ok(()), deliver));
             delivered.map_err(|error: Error| error.context(format!("cannot read {name}")))?;
         }
         feed.pending.set_unread(0);
@@ -132,8 +141,10 @@ impl<F: Format> Shared<F> {
         path: &Path,
         piece: &Piece,
         work: &Work,
+        pending: &Arc<PendingBytes>,
     ) -> Result<Option<Split<'static, F::Decoder>>> {
-        let opened = Opened::new(&self.format, Some(path), Box::new(File::open(path)?))?;
+        let file = Drawn(File::open(path)?, Arc::clone(pending));
+        let opened = Opened::new(&self.format, Some(path), Box::new(file))?;
         let (framing, first) = (opened.framing, opened.first_record.0);
         let (start, end) = (piece.start, work.layout.end_of(piece));
         if !opened.verbatim {

@@ -10,6 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
+use super::reader::Bookmark;
 use crate::{Error, OperatorState, Result, RuntimeContext};
 
 const FILES: &str = "files";
@@ -41,7 +42,10 @@ impl Piece {
 }
 
 pub(super) struct Layout {
+    /// The one file or folder, or else empty.
     root: PathBuf,
+    /// The names in it that were asked for.
+    wanted: Vec<PathBuf>,
     files: Vec<Listed>,
     /// The same with their checksums, which take a look at every file.
     checked: OnceLock<Result<Vec<Listed>, String>>,
@@ -54,13 +58,13 @@ fn cannot_read(path: &Path) -> impl Fn(io::Error) -> String {
 }
 
 impl Layout {
-    pub(super) fn new(root: &Path, ctx: &RuntimeContext) -> Result<Self> {
-        let mut layout = Self {
-            root: root.into(),
-            files: Vec::new(),
-            checked: OnceLock::new(),
-            shares: Vec::new(),
+    pub(super) fn new(paths: &[PathBuf], ctx: &RuntimeContext) -> Result<Self> {
+        let (root, wanted) = match paths {
+            [only] => (only.clone(), vec![PathBuf::new()]),
+            several => (PathBuf::new(), several.into()),
         };
+        let mut layout =
+            Self { root, wanted, files: Vec::new(), checked: OnceLock::new(), shares: Vec::new() };
         if let Some((files, shares)) =
             ctx.keeper.saved_lists(FILES)?.zip(ctx.keeper.saved_lists(PIECES)?)
         {
@@ -69,7 +73,7 @@ impl Layout {
             layout.warn_of_additions();
             layout.checked = Ok(layout.files.clone()).into();
         } else {
-            layout.files = layout.list(Path::new(""))?;
+            layout.files = layout.list_all()?;
             // No piece is empty, since a pipe has no size.
             let whole = |(file, listed): (usize, &Listed)| Piece {
                 file,
@@ -87,6 +91,10 @@ impl Layout {
 
     fn path(&self, name: &Path) -> PathBuf {
         if name.as_os_str().is_empty() { self.root.clone() } else { self.root.join(name) }
+    }
+
+    fn list_all(&self) -> Result<Vec<Listed>, String> {
+        Ok(self.wanted.iter().map(|name| self.list(name)).collect::<Result<Vec<_>, _>>()?.concat())
     }
 
     fn list(&self, name: &Path) -> Result<Vec<Listed>, String> {
@@ -112,7 +120,7 @@ impl Layout {
         for piece in self.shares.iter().flatten().filter(|piece| self.end_of(piece) == u64::MAX) {
             covered.insert(&self.files[piece.file].name, u64::MAX);
         }
-        let now = self.list(Path::new("")).unwrap_or_default();
+        let now = self.list_all().unwrap_or_default();
         let mut added =
             now.iter().filter(|file| file.size > covered.get(&file.name).copied().unwrap_or(0));
         if let Some(first) = added.next() {
@@ -236,16 +244,15 @@ impl Positions {
         let rest = layout.shares[ctx.subtask].first().copied();
         Ok(Self { layout, subtask: ctx.subtask, files, pieces, current: 0, rest })
     }
+}
 
-    /// Begins the piece with this index, and says up to where its transcoded bytes are done. An index
-    /// past the last is the end.
-    pub(super) fn begin(&mut self, index: usize) -> u64 {
+impl Bookmark for Positions {
+    fn begin(&mut self, index: usize) -> u64 {
         (self.current, self.rest) = (index, self.layout.shares[self.subtask].get(index).copied());
         self.rest.map_or(0, |rest| rest.transcoded)
     }
 
-    /// The next record begins at `offset`.
-    pub(super) fn advance(&mut self, offset: u64, is_verbatim: bool) {
+    fn advance(&mut self, offset: u64, is_verbatim: bool) {
         let Some(rest) = &mut self.rest else { return };
         if !is_verbatim {
             rest.transcoded = offset;
@@ -256,7 +263,7 @@ impl Positions {
         }
     }
 
-    pub(super) fn save(&self) -> Result<()> {
+    fn save(&self) -> Result<()> {
         if self.subtask == 0 && self.files.items().is_empty() {
             self.files.items().extend_from_slice(self.layout.checked()?);
         }

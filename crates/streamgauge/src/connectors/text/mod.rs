@@ -6,15 +6,18 @@
 mod chunks;
 mod feed;
 mod files;
+mod follow;
 mod format;
 mod framing;
 mod layout;
 mod pending;
 mod reader;
 mod record;
+mod rotation;
 mod streams;
 
 pub use files::FileSource;
+pub use follow::FollowSource;
 pub use format::{Decoder, Format, Head, Start};
 pub use framing::LONGEST_RECORD;
 pub use record::{Position, Record};

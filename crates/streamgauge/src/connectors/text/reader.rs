@@ -9,7 +9,6 @@ use streamgauge_metrics::Counter;
 
 use super::chunks::Chunk;
 use super::feed::{Delivery, Feed};
-use super::layout::Positions;
 use super::pending::PendingBytes;
 use super::record::Input;
 use super::{Decoder, Record};
@@ -23,10 +22,22 @@ use crate::{Error, Result, RuntimeContext};
 /// How many chunks go round between the two threads.
 const CHUNKS: usize = 4;
 
+/// How far a subtask has come in an input that can be read again.
+pub(super) trait Bookmark {
+    /// Begins the split with this index, and says up to which offset it is done already. An index past
+    /// the last is the end.
+    fn begin(&mut self, index: usize) -> u64;
+
+    /// The next record begins at `offset`.
+    fn advance(&mut self, offset: u64, is_verbatim: bool);
+
+    fn save(&self) -> Result<()>;
+}
+
 pub struct TextReader<D> {
     helper: Helper<Chunk, Delivery<D>>,
     /// There are none if what has been read is gone from the input.
-    positions: Option<Positions>,
+    positions: Option<Box<dyn Bookmark>>,
     split: Option<CurrentSplit<D>>,
     /// The chunk at hand, and how many of its records are done.
     chunk: Option<(Chunk, usize)>,
@@ -53,7 +64,7 @@ struct CurrentSplit<D> {
 impl<D: Decoder> TextReader<D> {
     pub(super) fn new(
         ctx: &RuntimeContext,
-        positions: Option<Positions>,
+        positions: Option<Box<dyn Bookmark>>,
         work: impl FnOnce(&mut Feed<'_, D>) -> Result<()> + Send + 'static,
     ) -> Result<Self> {
         let pending = Arc::<PendingBytes>::default();
@@ -172,6 +183,10 @@ impl<D: Decoder> SourceReader for TextReader<D> {
                 Poll::Ready(Some(Delivery::Chunk(chunk, read_at))) => {
                     self.read_at = read_at;
                     self.take_chunk(chunk);
+                    // Finding its place in a long file is not silence.
+                    if let (None, Some(split)) = (&self.chunk, &self.split) {
+                        out.open_split(split.id);
+                    }
                 }
                 Poll::Ready(Some(Delivery::Split {
                     decoder,
@@ -206,7 +221,7 @@ impl<D: Decoder> SourceReader for TextReader<D> {
     }
 
     fn save_position(&mut self) -> Result<()> {
-        self.positions.as_ref().map_or(Ok(()), Positions::save)
+        self.positions.as_ref().map_or(Ok(()), |positions| positions.save())
     }
 
     fn drain(&mut self, out: &mut SourceOutput<'_, D::Out>) -> Result<SourceStatus> {

@@ -76,6 +76,11 @@ pub struct Position {
 }
 
 impl Position {
+    /// The name of its input.
+    pub fn input(&self) -> &str {
+        &self.input.name
+    }
+
     /// How many bytes of the input come before the record.
     pub fn offset(&self) -> u64 {
         self.offset

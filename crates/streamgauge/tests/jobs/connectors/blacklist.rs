@@ -3,9 +3,9 @@ use std::process::Command;
 use serde_json::json;
 
 use super::broker::Broker;
-use super::elasticsearch::OpenSearch;
 use crate::examples::path_of;
 use crate::reporters::graphite::Site;
+use crate::support::servers::OpenSearch;
 use crate::support::{Process, until};
 
 #[test]

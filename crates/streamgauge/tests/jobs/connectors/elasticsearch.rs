@@ -1,68 +1,13 @@
-use std::os::unix::fs::MetadataExt;
-use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use streamgauge::connectors::{ElasticsearchSink, OnFailure};
 
-use super::{installed, total};
-use crate::reporters::{serve, spare_port};
-use crate::support::{Process, eventually, http_get, until};
-
-pub(super) struct OpenSearch {
-    folder: tempfile::TempDir,
-    port: u16,
-    pub(super) url: String,
-}
-
-impl OpenSearch {
-    pub(super) fn new() -> Self {
-        let (folder, port) = (tempfile::tempdir().unwrap(), spare_port());
-        let (at, home) = (folder.path(), installed("OPENSEARCH_PREFIX") + "/libexec/opensearch");
-        std::fs::create_dir_all(format!("{home}/plugins")).unwrap();
-        let settings = json!({
-            "discovery.type": "single-node", "network.host": "127.0.0.1",
-            "http.port": port, "transport.port": spare_port(), "http.max_content_length": "200kb",
-            "path.data": at.join("data"), "path.logs": at.join("logs"),
-            "cluster.routing.allocation.disk.threshold_enabled": false,
-        });
-        for (name, text) in [
-            ("opensearch.yml", settings.to_string()),
-            ("log4j2.properties", String::new()),
-            (
-                "jvm.options",
-                format!(
-                    "-Xmx400m\n--add-modules=jdk.incubator.vector\n-XX:TieredStopAtLevel=1\n-javaagent:{home}/agent/opensearch-agent.jar\n"
-                ),
-            ),
-        ] {
-            std::fs::write(at.join(name), text).unwrap();
-        }
-        Self { folder, port, url: format!("http://127.0.0.1:{port}") }
-    }
-
-    pub(super) fn start(&self) -> Process {
-        let (prefix, at) = (installed("OPENSEARCH_PREFIX"), self.folder.path());
-        let mut command = Command::new("env");
-        // It refuses to run as root, and another user may not be able to read the build folder.
-        if std::fs::metadata("/proc/self").unwrap().uid() == 0 {
-            command.args(["unshare", "--map-user=1000", "--map-group=1000"]);
-        }
-        command.arg(format!("{prefix}/libexec/opensearch/bin/opensearch")).current_dir(at);
-        command.env("OPENSEARCH_JAVA_HOME", format!("{prefix}/lib/jvm"));
-        serve(command.env("OPENSEARCH_PATH_CONF", at).env("OPENSEARCH_TMPDIR", at), self.port)
-    }
-
-    pub(super) fn get(&self, path: &str) -> Option<Value> {
-        http_get(&format!("{}/_refresh", self.url));
-        serde_json::from_str(&http_get(&format!("{}/{path}", self.url))?).ok()
-    }
-
-    pub(super) fn count(&self, index: &str) -> Option<u64> {
-        self.get(&format!("{index}/_count"))?["count"].as_u64()
-    }
-}
+use super::total;
+use crate::reporters::{certificate, tls_front};
+use crate::support::servers::OpenSearch;
+use crate::support::{eventually, until};
 
 fn sink(url: &str, index: &str) -> ElasticsearchSink<Value> {
     ElasticsearchSink::new(url, index).id(|document: &Value| document["id"].to_string())
@@ -111,6 +56,23 @@ fn documents_survive_an_outage_and_one_that_is_refused_fails_the_job_or_goes_to_
     .unwrap();
     assert_eq!(*refused.lock().unwrap(), [r#"{"id":2,"size":"big"}"#]);
     assert_eq!(server.count("lenient"), Some(2));
+
+    for is_trusted in [false, true] {
+        let (own, ca_file, env) =
+            (certificate(), tempfile::NamedTempFile::new().unwrap(), crate::env(1));
+        std::fs::write(
+            &ca_file,
+            if is_trusted { own.cert.pem() } else { certificate().cert.pem() },
+        )
+        .unwrap();
+        let url = format!("https://127.0.0.1:{}", tls_front(own, server.port));
+        env.set("elasticsearch.ca-file", ca_file.path().display());
+        env.from_blocking_iter([json!({"id": 1})]).add_sink(sink(&url, "secure"));
+        let refusal =
+            env.execute("secure").err().map(|error| error.to_string().contains("certificate"));
+        let expected = if is_trusted { (None, Some(1)) } else { (Some(true), None) };
+        assert_eq!((refusal, server.count("secure")), expected);
+    }
 }
 
 /// The server is made up, since a real one cannot be made to turn away one document of several.

@@ -151,6 +151,8 @@ fn the_worst_partitions_lag_is_reported_and_a_partition_far_ahead_waits_in_a_bac
     let job = env.execute_detached("lag").unwrap();
     until(|| total(&job, "currentEmitEventTimeLag") >= (2 * HOUR) as f64);
     assert!(total(&job, "currentEmitEventTimeLag") < 2.1 * HOUR as f64);
+    let of_the_old = job.metrics().named("split").with("partition", "1").sum();
+    assert_eq!(job.metrics().named("mostLaggingSplit").sum(), of_the_old.or(Some(-1.0)));
 
     // Both cover the same time, so read at the same rate, the sparse one would soon be at its end.
     broker.topic("old", 2);
@@ -169,4 +171,77 @@ fn the_worst_partitions_lag_is_reported_and_a_partition_far_ahead_waits_in_a_bac
     assert_eq!(BTreeSet::from_iter(&read).len(), read.len());
     let sparse_in_first_half = read[..220_000].iter().filter(|&time| time % 10 == 1).count();
     assert!(read.len() == 440_000 && sparse_in_first_half < 35_000, "{sparse_in_first_half}");
+}
+
+#[test]
+#[ignore = "needs Kafka, which scripts/test installs"]
+fn a_resumed_source_may_be_rescaled_and_passes_over_deleted_messages_only_if_told_to() {
+    let (broker, folder) = (Broker::new(), tempfile::tempdir().unwrap());
+    let _process = broker.start();
+    broker.topic("t", 5);
+    // It stops with a checkpoint once it has read so many.
+    let run = |parallelism, source: Numbers, count: usize| {
+        let env = crate::env(parallelism);
+        env.enable_checkpointing(Duration::from_secs(3600), folder.path());
+        let read = env.add_source(source).uid("in").collect();
+        let job = env.execute_detached("resumed").map_err(|error| error.to_string())?;
+        until(|| {
+            job.wait_timeout(Duration::ZERO)
+                || job.metrics().named("numRecordsOut").of_operator("Source: Kafka").sum()
+                    >= Some(count as f64)
+        });
+        job.stop();
+        job.wait().map(|_| crate::sorted(read.take())).map_err(|error| error.to_string())
+    };
+    for (round, parallelism) in [(0, 2), (1, 7), (2, 1)] {
+        let new = Vec::from_iter(round * 5..round * 5 + 5);
+        new.iter().for_each(|&number| broker.write("t", number as i32 % 5, [number]));
+        // Where to start counts only for the first time.
+        let start = if round == 0 { StartFrom::Earliest } else { StartFrom::Latest };
+        assert_eq!(run(parallelism, numbers(&broker, "t").start_from(start), 5), Ok(new));
+    }
+    assert!(
+        run(1, numbers(&broker, "t").bounded(), 1).unwrap_err().contains("from an unbounded one")
+    );
+
+    broker.write("t", 0, [20, 21]);
+    broker.delete_before("t", 0, 4);
+    assert!(run(1, numbers(&broker, "t"), 1).unwrap_err().contains("no longer has the messages"));
+    assert_eq!(
+        run(1, numbers(&broker, "t").property("auto.offset.reset", "earliest"), 1),
+        Ok(vec![21])
+    );
+}
+
+#[test]
+#[ignore = "needs Kafka, which scripts/test installs"]
+fn over_tls_only_a_broker_that_is_trusted_is_written_and_read() {
+    let (own, other) = (crate::reporters::certificate(), crate::reporters::certificate());
+    let [key, chain] =
+        [own.signing_key.serialize_pem(), own.cert.pem()].map(|pem| pem.replace('\n', "\\n"));
+    let broker = Broker::with(&format!(
+        "ssl.keystore.type=PEM\nssl.keystore.key={key}\nssl.keystore.certificate.chain={chain}"
+    ));
+    let _process = broker.start();
+    broker.topic("t", 1);
+    let trusting = |pem: String| {
+        let env = crate::env(1);
+        env.set("kafka.security.protocol", "sasl_ssl").set("kafka.ssl.ca.pem", pem);
+        env.set("kafka.sasl.mechanism", "PLAIN")
+            .set("kafka.sasl.username", "ann")
+            .set("kafka.sasl.password", "s3cret");
+        env
+    };
+    let write = |env: Environment| {
+        crate::numbers(&env, 3).add_sink(KafkaSink::json(&broker.sasl_address, "t"));
+        env.execute("write").map(drop).map_err(|error| error.to_string())
+    };
+    let read = |env: Environment| {
+        let read = env.add_source(Numbers::json(&broker.sasl_address, ["t"]).bounded()).collect();
+        env.execute("read").map(|_| read.take()).map_err(|error| error.to_string())
+    };
+    assert!(write(trusting(other.cert.pem())).unwrap_err().contains("certificate"));
+    assert!(read(trusting(other.cert.pem())).unwrap_err().contains("certificate"));
+    write(trusting(own.cert.pem())).unwrap();
+    assert_eq!(read(trusting(own.cert.pem())), Ok(vec![0, 1, 2]));
 }

@@ -14,7 +14,3 @@ use streamgauge::JobHandle;
 fn total(job: &JobHandle, metric: &str) -> f64 {
     job.metrics().named(metric).numbers().sum()
 }
-
-fn installed(variable: &str) -> String {
-    std::env::var(variable).expect("run scripts/test")
-}

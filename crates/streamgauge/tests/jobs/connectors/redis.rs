@@ -1,20 +1,10 @@
-use std::path::Path;
-use std::process::Command;
 use std::time::Duration;
 
 use streamgauge::connectors::RedisSink;
 
 use super::total;
-use crate::reporters::{serve, spare_port};
-use crate::support::{Process, until};
-
-/// It answers only once a write is on disk, so killing it loses nothing that was answered.
-fn server(folder: &Path, port: u16) -> Process {
-    let options = format!(
-        "--bind 127.0.0.1 --port {port} --appendonly yes --appendfsync always --requirepass s3cret"
-    );
-    serve(Command::new("redis-server").args(options.split(' ')).current_dir(folder), port)
-}
+use crate::support::servers::{redis as server, spare_port};
+use crate::support::until;
 
 fn ask<T: redis::FromRedisValue>(port: u16, words: &[&str]) -> Option<T> {
     let client = redis::Client::open(format!("redis://:s3cret@127.0.0.1:{port}")).unwrap();
@@ -80,4 +70,37 @@ fn a_command_that_changes_the_connection_is_refused() {
     });
     crate::numbers(&env, 1).add_sink(sink);
     assert!(env.execute("numbers").unwrap_err().to_string().contains("MULTI would not outlast"));
+}
+
+#[test]
+#[ignore = "needs Redis, which scripts/test installs"]
+fn a_server_that_is_busy_with_a_script_or_has_no_room_for_a_client_is_waited_for() {
+    let (folder, port) = (tempfile::tempdir().unwrap(), spare_port());
+    let _server = server(folder.path(), port);
+    let client = redis::Client::open(format!("redis://:s3cret@127.0.0.1:{port}")).unwrap();
+    let mut admin = crate::support::eventually(|| client.get_connection().ok());
+    let mut tell = |words: &str| {
+        let words = Vec::from_iter(words.split(' '));
+        redis::cmd(words[0]).arg(&words[1..]).exec(&mut admin)
+    };
+    let start = || {
+        let (env, url) = (crate::env(1), format!("redis://:s3cret@127.0.0.1:{port}/3"));
+        crate::numbers(&env, 1).add_sink(RedisSink::new(&url, |_, commands| {
+            commands.add(["SET", "a", "1"]);
+            Ok(())
+        }));
+        let job = env.execute_detached("waits").unwrap();
+        until(|| total(&job, "numRetries") >= 1.0);
+        job
+    };
+    tell("CONFIG SET maxclients 1 lua-time-limit 10").unwrap();
+    let job = start();
+    tell("CONFIG SET maxclients 100").unwrap();
+    job.wait().unwrap();
+
+    std::thread::spawn(move || ask::<()>(port, &["EVAL", "while true do end", "0"]));
+    until(|| tell("PING").is_err());
+    let job = start();
+    tell("SCRIPT KILL").unwrap();
+    job.wait().unwrap();
 }

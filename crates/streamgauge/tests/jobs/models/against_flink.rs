@@ -82,13 +82,7 @@ fn on_flink(cases: &str) -> Vec<String> {
         (format!("{home}/lib/*:{}", folder.path().display()), folder.path().join("cases"));
     std::fs::write(&input, cases).unwrap();
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/jobs/models/FlinkResults.java");
-    let compiled = Process::start(
-        Command::new("javac")
-            .args(["-proc:none", "-cp", &classes, source, "-d"])
-            .arg(folder.path()),
-    )
-    .ended();
-    assert_eq!(compiled.code, Some(0), "{}", compiled.stderr);
+    crate::support::compile_java(source, &classes, folder.path());
     let output = folder.path().join("results");
     let ended = Process::start(
         Command::new("java")

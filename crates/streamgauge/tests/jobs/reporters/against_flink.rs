@@ -219,14 +219,7 @@ fn on_flink() -> BTreeSet<String> {
     let (jars, classes) =
         (format!("{home}/lib/*{}", plugins.concat()), tempfile::tempdir().unwrap());
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/jobs/reporters/FlinkNames.java");
-    let compiled = Process::start(
-        Command::new("javac")
-            .args(["-proc:none", "-cp", &jars, "-d"])
-            .arg(classes.path())
-            .arg(source),
-    )
-    .finish();
-    assert_eq!(compiled.code, Some(0), "{compiled:?}");
+    crate::support::compile_java(source, &jars, classes.path());
 
     let (heard, folder) = (Heard::default(), classes.path().display());
     let mut java = Command::new("java");

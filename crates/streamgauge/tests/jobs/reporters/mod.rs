@@ -11,15 +11,13 @@ mod prometheus;
 mod pushgateway;
 mod statsd;
 
-use std::net::{TcpListener, TcpStream};
-use std::process::Command;
-use std::sync::atomic::{AtomicU16, Ordering::SeqCst};
 use std::sync::mpsc::{Sender, channel};
 
 use streamgauge::JobHandle;
 use streamgauge::prelude::*;
 
-use crate::support::{Process, until};
+pub use crate::support::servers::{serve, spare_port};
+use crate::support::until;
 
 /// Each is a label's value and a counter's name. The counter is raised by its position, from 1.
 fn awkward_names() -> Vec<String> {
@@ -117,27 +115,35 @@ impl Measured {
     }
 }
 
-/// A port that a server can be started on again and again. It is below those that the system hands
-/// out, so no other socket takes it in between.
-pub fn spare_port() -> u16 {
-    static NEXT: AtomicU16 = AtomicU16::new(0);
-    let first = 20_000 + (std::process::id() % 100) as u16 * 100;
-    let mut ports = std::iter::repeat_with(|| first + NEXT.fetch_add(1, SeqCst));
-    ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
-}
-
-/// Starts a server, and waits until it listens on `port`.
-pub fn serve(command: &mut Command, port: u16) -> Process {
-    let mut process = Process::start(command);
-    until(|| process.assert_running() && TcpStream::connect(("127.0.0.1", port)).is_ok());
-    process
-}
-
 fn encoded(text: &str) -> String {
     text.bytes().map(|byte| format!("%{byte:02X}")).collect()
 }
 
 /// A certificate for 127.0.0.1 that vouches for itself, with its key.
-fn certificate() -> rcgen::CertifiedKey<rcgen::KeyPair> {
+pub fn certificate() -> rcgen::CertifiedKey<rcgen::KeyPair> {
     rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap()
+}
+
+/// Stands in front of a server that has no TLS of its own, as an ingress would, for one connection.
+pub fn tls_front(own: rcgen::CertifiedKey<rcgen::KeyPair>, backend: u16) -> u16 {
+    let key = own.signing_key.serialize_der().try_into().unwrap();
+    let config = rustls::ServerConfig::builder_with_provider(
+        rustls::crypto::aws_lc_rs::default_provider().into(),
+    );
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let mut config = config.with_single_cert(vec![own.cert.der().clone()], key).unwrap();
+    config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let (port, acceptor) = (
+        listener.local_addr().unwrap().port(),
+        tokio_rustls::TlsAcceptor::from(std::sync::Arc::new(config)),
+    );
+    let relay = async move {
+        let mut client = acceptor.accept(listener.accept().await?.0).await?;
+        let mut server = tokio::net::TcpStream::connect(("127.0.0.1", backend)).await?;
+        tokio::io::copy_bidirectional(&mut client, &mut server).await
+    };
+    std::thread::spawn(move || runtime.block_on(relay));
+    port
 }

@@ -154,28 +154,6 @@ fn every_name_and_kind_is_read_back_over_grpc_and_http_across_an_outage() {
     }
 }
 
-/// Rotel has no TLS of its own, so this stands in front of it as an ingress would.
-fn tls_front(own: rcgen::CertifiedKey<rcgen::KeyPair>, backend: u16) -> u16 {
-    let key = own.signing_key.serialize_der().try_into().unwrap();
-    let config = rustls::ServerConfig::builder_with_provider(
-        rustls::crypto::aws_lc_rs::default_provider().into(),
-    );
-    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    let mut config = config.with_single_cert(vec![own.cert.der().clone()], key).unwrap();
-    config.alpn_protocols = vec![b"h2".into()];
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
-    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-    let (port, acceptor) =
-        (listener.local_addr().unwrap().port(), tokio_rustls::TlsAcceptor::from(Arc::new(config)));
-    let relay = async move {
-        let mut client = acceptor.accept(listener.accept().await?.0).await?;
-        let mut server = tokio::net::TcpStream::connect(("127.0.0.1", backend)).await?;
-        tokio::io::copy_bidirectional(&mut client, &mut server).await
-    };
-    std::thread::spawn(move || runtime.block_on(relay));
-    port
-}
-
 #[test]
 #[ignore = "needs Rotel, which scripts/test installs"]
 fn a_short_jobs_final_values_go_by_grpc_over_tls() {
@@ -183,7 +161,7 @@ fn a_short_jobs_final_values_go_by_grpc_over_tls() {
     let (_server, own, ca_file) =
         (rotel(ports, &inbox), certificate(), tempfile::NamedTempFile::new().unwrap());
     std::fs::write(&ca_file, own.cert.pem()).unwrap();
-    let url = format!("https://127.0.0.1:{}", tls_front(own, ports[0]));
+    let url = format!("https://127.0.0.1:{}", super::tls_front(own, ports[0]));
     let ca_file = ("ca-file", ca_file.path().to_str().unwrap());
     Measured::start(&[("type", "otlp"), ("exporter.endpoint", &url), ca_file, ("interval", "1 h")])
         .finish();
