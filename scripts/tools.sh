@@ -32,7 +32,11 @@ install_packages() {
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" > /dev/null
 }
 
-provide_java() { has javac || install_packages default-jdk-headless; }
+provide_java() {
+  javac --release 25 -version > /dev/null 2>&1 && return
+  conda_unpack java openjdk=25
+  export JAVA_HOME=$tools/java/lib/jvm PATH=$tools/java/bin:$PATH
+}
 
 # pip_unpack FOLDER PACKAGE...
 pip_unpack() {
@@ -110,7 +114,7 @@ provide_script_checkers() {
   export PATH=$tools/checkers/node_modules/.bin:$PATH
   [[ -x $tools/checkers/node_modules/.bin/oxlint ]] && return
   has npm || install_packages npm
-  npm install --silent --prefix "$tools/checkers" --ignore-scripts typescript@5.9 oxlint@1.100
+  npm install --silent --prefix "$tools/checkers" --ignore-scripts typescript@7.1 oxlint@1.101
 }
 
 # Debian's server is this program under another name, and its own package would start a service.
@@ -145,7 +149,7 @@ provide_kafka_headers() {
 }
 
 provide_kafka() {
-  maven_unpack kafka org.apache.kafka kafka_2.13 4.1.1
+  maven_unpack kafka org.apache.kafka kafka_2.13 4.4.0
   export KAFKA_JARS=$tools/kafka
 }
 

@@ -28,15 +28,19 @@ final class KafkaJob {
     }
 
     static KafkaSink<Workloads.Totals> sink(Options options) {
-        SerializationSchema<Workloads.Totals> toJson = t ->
-                ("{\"user_id\":" + t.userId + ",\"count\":" + t.count + ",\"sum\":" + t.sum + "}").getBytes(StandardCharsets.UTF_8);
         return KafkaSink.<Workloads.Totals>builder()
                 .setBootstrapServers(options.server)
                 .setDeliveryGuarantee(DeliveryGuarantee.AT_LEAST_ONCE)
                 .setProperty("batch.size", "262144")
                 .setRecordSerializer(KafkaRecordSerializationSchema.<Workloads.Totals>builder()
-                        .setTopic("totals").setValueSerializationSchema(toJson).build())
+                        .setTopic("totals").setValueSerializationSchema(new ToJson()).build())
                 .build();
+    }
+
+    private record ToJson() implements SerializationSchema<Workloads.Totals> {
+        @Override public byte[] serialize(Workloads.Totals t) {
+            return ("{\"user_id\":" + t.userId + ",\"count\":" + t.count + ",\"sum\":" + t.sum + "}").getBytes(StandardCharsets.UTF_8);
+        }
     }
 
     private record FromJson(String serializer) implements DeserializationSchema<Event> {

@@ -41,11 +41,15 @@ macro_rules! integer_counter {
 }
 integer_counter!(
     /// A sum of `i32`.
-    IntCounter, i32, i128
+    IntCounter,
+    i32,
+    i128
 );
 integer_counter!(
     /// A sum of `i64`.
-    LongCounter, i64, i128
+    LongCounter,
+    i64,
+    i128
 );
 
 /// A sum of `f64` that carries its rounding error along, so that long runs do not drift.

@@ -23,7 +23,8 @@ pub struct Listen {
 impl Listen {
     /// Loopback, on `port` or the next free one.
     pub fn near(port: u16) -> Self {
-        Self { host: "127.0.0.1".into(), ports: vec![port..=port + SPARE_PORTS], ports_key: None }
+        let ports = port..=port + SPARE_PORTS;
+        Self { host: "127.0.0.1".into(), ports: vec![ports], ports_key: None }
     }
 
     /// Reads `host:ports`.
@@ -109,7 +110,7 @@ impl fmt::Display for Listen {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let first = self.ports.first().map_or(0, |ports| *ports.start());
         write!(f, "{}:{first}", self.host)?;
-        if self.ports != [first..=first] {
+        if !matches!(&self.ports[..], [only] if *only.end() == first) {
             write!(f, ", or the next free port of {}", self.ports())?;
         }
         Ok(())

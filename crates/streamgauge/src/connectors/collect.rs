@@ -44,8 +44,8 @@ impl<T: Send + 'static> Sink<T> for Collected<T> {
     type Writer = CollectWriter<T>;
 
     fn open(&self, ctx: &mut RuntimeContext) -> Result<CollectWriter<T>> {
-        let staged = Staged(self.clone());
-        let transactions = Some(ctx.two_phase_commit(staged)?).filter(|_| ctx.has_checkpoints());
+        let transactions = ctx.two_phase_commit(Staged(self.clone()))?;
+        let transactions = ctx.has_checkpoints().then_some(transactions);
         Ok(CollectWriter {
             all: self.clone(),
             subtask: ctx.subtask,

@@ -59,7 +59,7 @@ impl Store {
     /// Appends an entry, without its key.
     pub(super) fn encode(&self, slot: Slot, out: &mut Vec<u8>) -> Result<()> {
         for (tag, timers) in self.timers.iter().enumerate() {
-            let times = smallvec::SmallVec::<[Timestamp; 4]>::from_iter(timers.of(slot));
+            let times = smallvec::SmallVec::<Timestamp, 4>::from_iter(timers.of(slot));
             if !times.is_empty() {
                 codec::encode(&tag, &mut *out)?;
                 codec::encode(&times[..], &mut *out)?;

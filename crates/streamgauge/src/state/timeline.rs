@@ -17,7 +17,7 @@ const MOST_IN_A_ROW: usize = 64;
 pub(crate) struct Timeline<V, At = Timestamp>(Entries<V, At>);
 
 enum Entries<V, At> {
-    Row(SmallVec<[(At, V); 1]>),
+    Row(SmallVec<(At, V), 1>),
     Tree(BTreeMap<At, V>),
 }
 

@@ -12,7 +12,7 @@ use crate::chain::Parked;
 /// Many keys share a time, as all do the end of a window. So a time has a plain list of them, and
 /// setting, firing and deleting a timer cost no more for that.
 pub(super) struct Timers {
-    by_time: BTreeMap<Timestamp, SmallVec<[Slot; 2]>>,
+    by_time: BTreeMap<Timestamp, SmallVec<Slot, 2>>,
     /// Each timer's index in its time's list, and the origin of the record that set it.
     by_slot: Column<Timeline<(u32, Parked)>>,
     /// How often one has been set since the last batch began.

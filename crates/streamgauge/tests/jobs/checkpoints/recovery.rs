@@ -17,7 +17,7 @@ use crate::{env, numbers, sorted};
 fn failing(numbers: DataStream<u64>, at: u64, times: u32) -> DataStream<u64> {
     let left = AtomicU32::new(times);
     numbers.try_map(move |n| {
-        match n == at && left.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok() {
+        match n == at && left.try_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok() {
             true => Err("planted"),
             false => Ok(n),
         }
