@@ -77,9 +77,9 @@ provide_statsd() {
   npm install --silent --prefix "$tools/statsd" --ignore-scripts --omit=optional statsd@0.9.0
 }
 
-# A receiver of OTLP, from its makers.
+# A receiver of OTLP, from its makers. The wheel only carries a program, so any Python's will do.
 provide_rotel() {
-  pip_unpack rotel rotel==0.0.1a15
+  pip_unpack rotel --python-version 3.13 --only-binary :all: rotel==0.0.1a15
   export PATH=$PATH:$tools/rotel/rotel
 }
 

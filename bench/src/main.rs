@@ -22,6 +22,7 @@ use clap::{Parser, ValueEnum};
 use serde::Serialize;
 use serde_json::json;
 use streamgauge::accumulators::AccumulatorValue;
+use streamgauge::metrics::Config;
 use streamgauge::{Environment, Result};
 use tempfile::TempDir;
 
@@ -166,12 +167,18 @@ impl Options {
         Ok(self.input.as_deref().ok_or("this workload needs --input")?)
     }
 
+    fn config(&self) -> Result<Config> {
+        let mut config = Config::default();
+        config.set("parallelism.default", self.parallelism);
+        self.set.iter().try_for_each(|setting| config.define(setting).map(drop))?;
+        Ok(config)
+    }
+
     /// With the folder of its checkpoints.
     fn environment(&self) -> Result<(Environment, TempDir)> {
-        let (env, mut config) = (Environment::new(), streamgauge::metrics::Config::default());
-        self.set.iter().try_for_each(|setting| config.define(setting).map(drop))?;
+        let env = Environment::new();
         // A job that is a program serves its pages.
-        env.set_parallelism(self.parallelism).set("rest.port", 0).configure(&config);
+        env.set("rest.port", 0).configure(&self.config()?);
         let folder = TempDir::new()?;
         if let Some(millis) = self.checkpoint_ms {
             env.enable_checkpointing(Duration::from_millis(millis), &folder);
@@ -296,8 +303,8 @@ fn main() -> Result<()> {
             let (env, _folder) = options.environment()?;
             pages::measure(env, Duration::from_secs(options.seconds))?.to_string()
         }
-        Workload::Idle => resources::idle(options.parallelism)?.to_string(),
-        Workload::SlowSink => resources::slow_sink(options.parallelism)?.to_string(),
+        Workload::Idle => resources::idle(&options.config()?)?.to_string(),
+        Workload::SlowSink => resources::slow_sink(&options.config()?)?.to_string(),
         _ => {
             serde_json::to_string(&measure(&options, options.launched.map_or(began, since_epoch))?)?
         }

@@ -19,6 +19,8 @@ use crate::{live, report};
 
 /// A part of an input is waited for at least this long, however short the delay that is allowed.
 const SHORTEST_SILENCE: Duration = Duration::from_secs(2);
+/// The processes of a job must agree on it.
+const JOB_VERSION: &str = "cluster.job-version";
 
 #[derive(clap::Args)]
 pub struct Watch {
@@ -65,8 +67,21 @@ impl Watch {
         }
         // A live job may go on under another rule. A file is judged once, at its end.
         let rule = if is_live { String::new() } else { format!(" {}", self.rule) };
-        let question =
-            format!("{} --window {}ms{rule}", self.fields.describe(), self.window.as_millis());
+        let question = format!(
+            "{}{} --window {}ms{rule}",
+            origin.describe(),
+            self.fields.describe(),
+            self.window.as_millis()
+        );
+        if env.config().get("cluster.hosts").is_some() {
+            let version = env.config().get(JOB_VERSION).unwrap_or_default().to_owned();
+            let timing = if is_live {
+                format!(" {} --max-delay {:?}", self.rule, self.max_delay)
+            } else {
+                String::new()
+            };
+            env.set(JOB_VERSION, format!("{version} {question}{timing}").trim_start());
+        }
         let findings = Arc::new(Findings::new(self.fields, is_live));
         let format =
             EventFormat { findings: Arc::clone(&findings), keeps_lines: rejects.is_some() };
@@ -128,11 +143,11 @@ fn measure(
     let findings = Arc::clone(findings);
     let open = move |ctx: &mut RuntimeContext| {
         resume(ctx)?;
-        // What is left of an input need not have every field.
-        let is_resumed = ctx.is_restored();
+        // What is left of an input need not have every field, nor one process's share of it.
+        let is_part = ctx.is_restored() || ctx.subtasks_here() < ctx.parallelism();
         let (findings, readers, stop) =
-            (Arc::clone(&findings), sources * ctx.parallelism(), ctx.stop_signal());
-        Measure::open(ctx, move || findings.reader_ended(readers, is_resumed || stop.is_set()))
+            (Arc::clone(&findings), sources * ctx.subtasks_here(), ctx.stop_signal());
+        Measure::open(ctx, move || findings.reader_ended(readers, is_part || stop.is_set()))
     };
     let parsed = parsed.name(&format!("Input{part}")).uid(&format!("input{part}"));
     parsed.process(open).name("Measure").uid(&format!("measure{part}"))

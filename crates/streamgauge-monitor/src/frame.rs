@@ -13,8 +13,9 @@ use crate::status::{JobState, Status};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Owner {
     Job,
+    /// Each process counts as a subtask of this.
     Process,
-    /// The process, in its role as Flink's job manager.
+    /// Process 0, in its role as Flink's job manager.
     Manager,
     /// All sinks together, or all subtasks of one. Only history has these, for record latency.
     Sinks(Option<usize>),
@@ -54,6 +55,7 @@ type Places = Vec<(usize, usize)>;
 #[derive(Default)]
 struct Catalog {
     series: Vec<(Arc<GroupPath>, Arc<str>)>,
+    tm_ids: Vec<String>,
     /// By owner and id. An id is the groups and the name, as Flink's REST API joins them.
     metrics: BTreeMap<Owner, BTreeMap<Arc<str>, Places>>,
 }
@@ -88,7 +90,7 @@ pub(crate) fn is_flinks_marker(owner: Owner, id: &str) -> bool {
 }
 
 impl Catalog {
-    fn new(plan: &Plan, samples: &[Sample]) -> Self {
+    fn new(plan: &Plan, tm_ids: Vec<String>, samples: &[Sample]) -> Self {
         let operators: HashMap<&str, usize> = plan
             .operators
             .iter()
@@ -101,6 +103,10 @@ impl Catalog {
             let owner = match scope.level() {
                 Level::JobManager => Owner::Manager,
                 Level::Job => Owner::Job,
+                Level::TaskManager if tm_ids.len() > 1 => {
+                    let tm_id = scope.variable("tm_id")?;
+                    return Some((Owner::Process, tm_ids.iter().position(|known| known == tm_id)?));
+                }
                 Level::TaskManager => Owner::Process,
                 Level::Task => Owner::Task(plan.operators[by("task_id")?].task),
                 Level::Operator => Owner::Operator(by("operator_id")?),
@@ -143,7 +149,7 @@ impl Catalog {
                 catalog.add(Owner::Operator(at), &mut id, subtask, place);
             }
         }
-        catalog
+        Self { tm_ids, ..catalog }
     }
 
     /// Of names that escaping has made alike, the later ones get a number.
@@ -177,10 +183,13 @@ impl Frame {
         snapshot: Snapshot,
         previous: Option<&Self>,
     ) -> Self {
-        let known =
-            previous.map(|frame| &frame.catalog).filter(|catalog| catalog.fits(&snapshot.metrics));
-        let catalog =
-            known.cloned().unwrap_or_else(|| Arc::new(Catalog::new(plan, &snapshot.metrics)));
+        let tm_ids = Vec::from_iter(status.processes.iter().map(|process| process.tm_id.clone()));
+        let fits =
+            |catalog: &&Arc<Catalog>| catalog.tm_ids == tm_ids && catalog.fits(&snapshot.metrics);
+        let known = previous.map(|frame| &frame.catalog).filter(fits);
+        let catalog = known
+            .cloned()
+            .unwrap_or_else(|| Arc::new(Catalog::new(plan, tm_ids, &snapshot.metrics)));
         Self { at_ms, state: status.state, restarts: status.restarts, snapshot, catalog }
     }
 

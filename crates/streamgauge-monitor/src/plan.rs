@@ -11,16 +11,14 @@ pub struct Plan {
     pub name: String,
     /// The machine.
     pub host: String,
-    /// The process.
-    pub tm_id: String,
+    /// The id of the process. Only process 0 sees the whole job.
+    pub process: usize,
     /// Each comes after those that feed it.
     pub tasks: Vec<Task>,
     /// Each comes after those that feed it.
     pub operators: Vec<Operator>,
-    /// Threads that run tasks.
+    /// Threads that run tasks, in all processes.
     pub workers: usize,
-    /// Those that the process may use, if that is known.
-    pub cores: Option<usize>,
     /// The default for operators.
     pub parallelism: usize,
     /// The greatest parallelism of a keyed operator.

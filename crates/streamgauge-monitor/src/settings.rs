@@ -73,6 +73,11 @@ impl Settings {
             alerts: alerts::Settings::read(config)?,
         })
     }
+
+    /// Without diagnosis and alerts, for a process that sees only a part of the job.
+    pub fn only_showing(self) -> Self {
+        Self { diagnoses: false, alerts: alerts::Settings::default(), ..self }
+    }
 }
 
 impl Rest {

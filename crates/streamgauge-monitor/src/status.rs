@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use streamgauge_metrics::reporters::ReporterHealth;
 
 /// How far a job has come, in Flink's terms.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 #[non_exhaustive]
 pub enum JobState {
@@ -59,10 +59,27 @@ pub struct Status {
     pub checkpoints: Checkpoints,
     /// Each of them.
     pub reporters: Vec<ReporterHealth>,
+    /// By id. Subtask or worker `i` is in the one whose id is `i` modulo their number.
+    pub processes: Vec<Process>,
+}
+
+/// One of a job's processes, which Flink would call a task manager.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Process {
+    /// Where the others reach it, if there are any.
+    pub address: String,
+    /// Its name in metrics.
+    pub tm_id: String,
+    /// Its machine.
+    pub host: String,
+    /// Those that it may use, if that is known.
+    pub cores: Option<usize>,
+    /// Whether process 0 is in touch with it.
+    pub is_present: bool,
 }
 
 /// The course of one attempt of a subtask.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Life {
     /// When the attempt began.
     pub began_ms: u64,
@@ -163,7 +180,7 @@ pub enum Outcome {
 }
 
 /// A checkpoint that has been published.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Completed {
     /// Where it is.
     pub path: String,
@@ -180,6 +197,20 @@ pub struct Completed {
 }
 
 impl Status {
+    /// The id of the process that has the subtask or worker of this index.
+    pub(crate) fn process_of(&self, index: usize) -> usize {
+        index % self.processes.len().max(1)
+    }
+
+    /// Of all machines, if that is known.
+    pub(crate) fn cores(&self) -> Option<usize> {
+        let by_host = self.processes.iter().map(|process| (&process.host, process.cores));
+        std::collections::BTreeMap::from_iter(by_host)
+            .into_values()
+            .sum::<Option<usize>>()
+            .filter(|&all| all > 0)
+    }
+
     /// When it entered its present state.
     pub(crate) fn since_ms(&self) -> u64 {
         self.entered.last().map_or(self.started_ms, |&(_, at)| at)

@@ -119,7 +119,7 @@ pub enum JobError {
     /// An operator returned an error or panicked.
     #[error("operator {operator:?} failed in subtask {subtask}: {cause}")]
     Failed {
-        /// The operator's name, or `Checkpoints` if the fault was theirs.
+        /// The operator's name, or else `Checkpoints`, or `Cluster` for a process that is lost or refused.
         operator: String,
         /// The index of its subtask, from 0.
         subtask: usize,

@@ -33,6 +33,7 @@ mod api;
 mod chain;
 mod check;
 mod checkpoint;
+mod cluster;
 mod codec;
 pub mod connectors;
 mod durable;

@@ -7,8 +7,8 @@ use streamgauge_metrics::reporters::Reporters;
 use streamgauge_metrics::{Config, ConfigError, DEFAULT_SERIES_LIMIT, Scope, host_name};
 
 use crate::checkpoint::{self, Recovery};
-use crate::connectors;
 use crate::state::Backend;
+use crate::{cluster, connectors};
 
 pub(crate) const PARALLELISM: &str = "parallelism.default";
 pub(crate) const MAX_PARALLELISM: &str = "pipeline.max-parallelism";
@@ -44,6 +44,7 @@ fn known_keys() -> impl Iterator<Item = &'static str> {
     KNOWN
         .into_iter()
         .chain(Backend::KEYS)
+        .chain(cluster::KEYS)
         .chain(of_checkpoints)
         .chain(connectors::keys())
         .chain(streamgauge_monitor::Settings::keys())
@@ -62,6 +63,7 @@ pub(crate) struct Settings {
     pub(crate) chaining: bool,
     pub(crate) host: String,
     pub(crate) tm_id: String,
+    pub(crate) cluster: cluster::Settings,
     pub(crate) series_limit: usize,
     pub(crate) markers: Markers,
     pub(crate) recovery: Recovery,
@@ -127,7 +129,8 @@ impl Settings {
 
     pub(crate) fn read_own_keys(config: &Config) -> Result<Self, ConfigError> {
         let key_groups = config.number(MAX_PARALLELISM, 1..=32_768)?.unwrap_or(128);
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let cluster = cluster::Settings::read(config)?;
+        let cores = cluster.size() * std::thread::available_parallelism().map_or(1, usize::from);
         let parallelism = config.number(PARALLELISM, 1..=MOST_SUBTASKS)?;
         let host = config.get(HOST).map_or_else(host_name, String::from);
         Ok(Self {
@@ -139,8 +142,11 @@ impl Settings {
             record_latency: config.flag(RECORD_LATENCY)?.unwrap_or(true),
             samples_keys: streamgauge_monitor::Settings::diagnoses(config)?,
             chaining: config.flag(CHAINING)?.or(config.flag(OLD_CHAINING)?).unwrap_or(true),
-            tm_id: config.get(RESOURCE_ID).map_or_else(|| format!("{host}:0"), String::from),
+            tm_id: config
+                .get(RESOURCE_ID)
+                .map_or_else(|| format!("{host}:{}", cluster.process()), String::from),
             host,
+            cluster,
             series_limit: config
                 .number(SERIES_LIMIT, 1..=100_000_000)?
                 .unwrap_or(DEFAULT_SERIES_LIMIT),

@@ -2,6 +2,7 @@
 //! targets. `bench/compare` sets it up.
 
 mod checkpoints;
+mod cluster;
 mod connectors;
 mod drains;
 mod monitor;
@@ -82,6 +83,7 @@ enum Part {
     Latency,
     Connectors,
     Watch,
+    Cluster,
 }
 
 impl Options {
@@ -247,6 +249,7 @@ fn main() -> Result<ExitCode> {
             Part::Latency => operators::compare_latency,
             Part::Connectors => connectors::compare,
             Part::Watch => watch::compare,
+            Part::Cluster => cluster::compare,
         };
         all_met &= compare(&options, &bench)?;
     }

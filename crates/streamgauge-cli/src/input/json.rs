@@ -10,35 +10,69 @@ use serde_json::value::RawValue;
 use streamgauge::Result;
 
 use super::fields::Values;
+use super::shape::Shape;
 
-/// The text of each field. A number keeps its digits, so `7` and `"7"` are one key. In `a.b` the
-/// dot is either part of a name or a step into an object.
-pub fn pick<'a>(line: &'a str, paths: [&str; 3]) -> Result<Values<'a>> {
-    let mut found = [None; 3];
-    search(line, paths.map(Some), &mut found).map_err(|error| {
-        let cause = error.to_string().replace(" at line 1 column ", " at column ");
-        if error.is_data() {
-            "it is not a JSON object".into()
-        } else {
-            format!("it is not JSON ({cause})")
-        }
-    })?;
-    let text = |field: usize| match found[field].map(RawValue::get) {
-        None => Ok(None),
-        Some("null") => Ok(Some("".into())),
-        Some(json) => match json.as_bytes()[0] {
-            b'"' if !json.contains('\\') => Ok(Some(json[1..json.len() - 1].into())),
-            b'"' => Ok(Some(serde_json::from_str::<String>(json)?.into())),
-            b'{' | b'[' if field < 2 => {
-                Err(format!("{} is not text or a number", paths[field]).into())
-            }
-            _ => Result::<_>::Ok(Some(json.into())),
-        },
-    };
-    Ok([text(0)?, text(1)?, text(2)?])
+/// A log has a few kinds of line.
+const MOST_SHAPES: usize = 4;
+/// Once that many are known, one in so many lines that fit none is learnt.
+const RELEARN_EVERY: u32 = 64;
+
+/// One reader's way to the fields, which are the same in every call.
+#[derive(Clone, Default)]
+pub struct Picker {
+    /// The newest first.
+    shapes: Vec<Shape>,
+    misses: u32,
 }
 
-type Found<'a> = [Option<&'a RawValue>; 3];
+impl Picker {
+    /// The text of each field. A number keeps its digits, so `7` and `"7"` are one key. In `a.b` the
+    /// dot is either part of a name or a step into an object.
+    #[inline]
+    pub fn pick<'a>(&mut self, line: &'a str, paths: [&str; 3]) -> Result<Values<'a>> {
+        let [key, time, error] =
+            match self.shapes.iter().find_map(|shape| shape.fit(line.as_bytes())) {
+                Some(places) => places.map(|place| line.get(place?)),
+                None => self.parse(line, paths)?,
+            };
+        Ok([text(key, Some(paths[0]))?, text(time, Some(paths[1]))?, text(error, None)?])
+    }
+
+    fn parse<'a>(&mut self, line: &'a str, paths: [&str; 3]) -> Result<Found<'a>> {
+        let mut found = [None; 3];
+        search(line, paths.map(Some), &mut found).map_err(|error| {
+            let cause = error.to_string().replace(" at line 1 column ", " at column ");
+            if error.is_data() {
+                "it is not a JSON object".into()
+            } else {
+                format!("it is not JSON ({cause})")
+            }
+        })?;
+        self.misses = self.misses.wrapping_add(1);
+        if self.misses <= MOST_SHAPES as u32 || self.misses.is_multiple_of(RELEARN_EVERY) {
+            let places = found.map(|value| Some(value?.as_ptr().addr() - line.as_ptr().addr()));
+            self.shapes.splice(..0, Shape::of(line.as_bytes(), places));
+            self.shapes.truncate(MOST_SHAPES);
+        }
+        Ok(found)
+    }
+}
+
+/// A field whose `path` is given must not be an object or an array.
+#[inline(always)]
+fn text<'a>(json: Option<&'a str>, path: Option<&str>) -> Result<Option<Cow<'a, str>>> {
+    let Some(json) = json else { return Ok(None) };
+    Ok(Some(match (json.as_bytes()[0], path) {
+        (b'n', _) => "".into(),
+        (b'"', _) if json.bytes().all(|byte| byte != b'\\') => json[1..json.len() - 1].into(),
+        (b'"', _) => serde_json::from_str::<String>(json)?.into(),
+        (b'{' | b'[', Some(path)) => return Err(format!("{path} is not text or a number").into()),
+        _ => json.into(),
+    }))
+}
+
+/// The JSON of each field.
+type Found<'a> = [Option<&'a str>; 3];
 
 fn search<'a>(
     object: &'a str,
@@ -79,7 +113,7 @@ impl<'a> Visitor<'a> for Search<'_, 'a> {
             let value: &RawValue = object.next_value()?;
             for (found, rest) in self.found.iter_mut().zip(rests) {
                 if rest.is_some_and(str::is_empty) {
-                    *found = Some(value);
+                    *found = Some(value.get());
                 }
             }
             if value.get().starts_with('{') {
@@ -109,7 +143,7 @@ mod tests {
     use super::*;
 
     fn picked(line: &str, paths: [&str; 3]) -> [Option<String>; 3] {
-        pick(line, paths).unwrap().map(|value| value.map(String::from))
+        Picker::default().pick(line, paths).unwrap().map(|value| value.map(String::from))
     }
 
     #[test]
@@ -118,6 +152,37 @@ mod tests {
             r#"{"id": 12345678901234567890123, "n\u0061me": "\u5317\"", "ok": null, "idx": 1}"#;
         let expected = ["12345678901234567890123", "北\"", ""].map(|text| Some(text.into()));
         assert_eq!(picked(line, ["id", "name", "ok"]), expected);
+    }
+
+    #[test]
+    fn a_known_shape_changes_no_result() {
+        let lines = [
+            r#"{"id":"u-1","at":1798859045000,"kind":"error","a rather long name of a field":-0.5e+3}"#,
+            r#"{ "in": {"id": "北\"\u4eac", "at": 10}, "list": [true, null, "a:"], "id": 0, "kind": false }"#,
+            r#"{"at":1,"at":"again","kind":{"x":1},"id":null}"#,
+        ];
+        let pieces = Vec::from_iter(
+            "\" \\ \\u \\ud83d \\n \t 0 19 - + . e , : { } [ ] null true é kind 12345678"
+                .split(' ')
+                .chain([" ", ""]),
+        );
+        let (mut rng, mut fitted) = (fastrand::Rng::with_seed(1), 0);
+        for round in 0..30_000 {
+            let (line, paths) =
+                (lines[round % 3], [["id", "at", "kind"], ["in.id", "in.at", "id"]][round % 2]);
+            let (mut taught, mut changed) = (Picker::default(), line.to_owned());
+            taught.pick(line, paths).unwrap();
+            for _ in 0..rng.usize(1..3) {
+                let start = changed.floor_char_boundary(rng.usize(..changed.len()));
+                let end = changed.ceil_char_boundary(start + rng.usize(..3));
+                changed.replace_range(start..end, pieces[rng.usize(..pieces.len())]);
+            }
+            let [quick, parsed] = [&mut taught, &mut Picker::default()]
+                .map(|picker| picker.pick(&changed, paths).map_err(|error| error.to_string()));
+            assert_eq!(quick, parsed, "{changed}");
+            fitted += usize::from(quick.is_ok() && taught.misses == 1);
+        }
+        assert!(fitted > 1000, "{fitted}");
     }
 
     #[test]

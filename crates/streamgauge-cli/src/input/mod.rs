@@ -4,6 +4,7 @@ mod fields;
 mod findings;
 mod json;
 mod origin;
+mod shape;
 mod time;
 #[cfg(feature = "kafka")]
 mod topic;
@@ -101,12 +102,14 @@ impl Decoder for EventDecoder {
 struct Reading {
     format: EventFormat,
     notes: Notes,
+    picker: json::Picker,
     time_pattern: String,
 }
 
 impl Reading {
     fn new(format: &EventFormat) -> Self {
-        Self { format: format.clone(), notes: Notes::default(), time_pattern: String::new() }
+        let (notes, picker, time_pattern) = Default::default();
+        Self { format: format.clone(), notes, picker, time_pattern }
     }
 
     #[inline]
@@ -130,7 +133,7 @@ impl Reading {
         }
         // Files that were joined with `cat` each bring their byte-order mark.
         let line = line.trim_start_matches('\u{feff}');
-        let values = json::pick(line, findings.fields.names())?;
+        let values = self.picker.pick(line, findings.fields.names())?;
         findings.note_names(&mut self.notes, &values, || json::names(line));
         self.event(values)
     }

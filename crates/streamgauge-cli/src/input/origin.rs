@@ -138,6 +138,15 @@ impl Origin {
         matches!(self, Self::Topic(_)) || self.paths().len() > 1
     }
 
+    /// What a checkpoint must have been made with, beside the files that it knows itself.
+    pub fn describe(&self) -> String {
+        if let Self::Topic(topic) = self {
+            format!("the topic {:?} and ", topic.name)
+        } else {
+            String::new()
+        }
+    }
+
     pub fn size(&self) -> Option<u64> {
         if let Self::Files(_, size) | Self::Stdin(size) = self { *size } else { None }
     }
@@ -161,11 +170,15 @@ impl Origin {
     ) -> Result<Vec<(String, DataStream<Parsed>)>> {
         let only = match self {
             Self::Followed(paths) if paths.len() > 1 => {
-                let source = |path| env.add_source(FollowSource::new(path, format.clone()));
-                return Ok(paths
-                    .into_iter()
-                    .map(|path| (format!(" {}", path.display()), source(path)))
-                    .collect());
+                let follow = |path: &PathBuf| {
+                    let source = FollowSource::new(path, format.clone());
+                    if let Some(old) = paths.iter().find(|other| source.rotates_to(other)) {
+                        let (old, log) = (old.display(), path.display());
+                        return Err(format!("{old} is a rotation of {log}, whose lines would be read twice; follow {log} without it").into());
+                    }
+                    Ok((format!(" {}", path.display()), env.add_source(source)))
+                };
+                return paths.iter().map(follow).collect();
             }
             Self::Followed(paths) => env.add_source(FollowSource::new(&paths[0], format)),
             Self::Files(paths, _) => env.add_source(FileSource::several(paths, format)),

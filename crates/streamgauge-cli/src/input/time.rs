@@ -139,6 +139,11 @@ impl Times {
 
     fn guessed(&self, text: &str, pattern: &mut String) -> Result<i64, Flaw> {
         if let Ok(number) = text.parse() {
+            if LIKELY_DAYS.contains(&(number as f64)) {
+                // Made-up data often counts from 0, so it cannot be refused as one with a fraction is.
+                static WARNING: std::sync::Once = std::sync::Once::new();
+                WARNING.call_once(|| tracing::warn!("the time {number} is read as seconds, so as 1970; if it is a spreadsheet's day, say --time-format spreadsheet"));
+            }
             let date = matches!(text.len(), 8 | 12 | 14).then(|| self.compact_date(text)).flatten();
             return date.unwrap_or_else(|| from_epoch(number, 0.0).ok_or(UNKNOWN.into()));
         }

@@ -20,6 +20,14 @@ pub fn read(env: &Environment, topic: Topic, format: &EventFormat) -> Result<Dat
             })?)
         }
     };
+    if start == StartFrom::Committed
+        && env.config().get("kafka.group.id").is_some()
+        && !env.has_checkpoints()
+    {
+        tracing::warn!(
+            "without checkpoints, the first windows count only what the group has yet to read"
+        );
+    }
     let decode = move |message: &KafkaMessage<'_>| {
         let Some(value) = message.value() else { return Ok(None) };
         let text = str::from_utf8(value).map_err(|_| "it is not UTF-8 text".into());

@@ -161,6 +161,16 @@ fn mistakes_on_the_command_line_are_named_and_harm_no_file() {
         assert!(ended.code != Some(0) && ended.stderr.contains(message), "{ended:?}");
         assert_eq!(scene.read("input"), line);
     }
+    std::fs::write(scene.path("input.1"), &line).unwrap();
+    assert!(
+        scene.start("watch -f input input.1").finish().stderr.contains("is a rotation of input")
+    );
+    assert!(
+        scene
+            .watch(r#"{"user_id":1,"event_time":46389,"type":""}"#, "")
+            .stderr
+            .contains("spreadsheet's day")
+    );
     assert!(scene.start("watch none").finish().stderr.contains("cannot read none: No such file"));
     assert!(scene.watch("[\n{}\n]", "").stderr.contains("one JSON array"));
 }
@@ -210,4 +220,24 @@ fn dates_that_could_be_either_of_two_days_need_a_format() {
     let told =
         Process::start(scene.command("watch input").args(["--time-format", "%m/%d/%Y %H:%M"]));
     assert_eq!(told.finish().stdout, ALERT);
+}
+
+#[test]
+fn two_processes_give_the_alerts_of_one_unless_their_options_differ() {
+    let scene = Scene::new();
+    let lines = (0..3000)
+        .map(|n| event(&format!("k{}", n % 7), n, if n % 9 == 0 { "error" } else { "ok" }));
+    let alone = scene.watch(String::from_iter(lines), "");
+    let [one, other] = [(); 2].map(|()| crate::support::servers::spare_port());
+    let start = |id: usize, more: &str| {
+        scene.start(&format!(
+            "watch input -p 3 -Dcluster.hosts=127.0.0.1:{one},127.0.0.1:{other} -Dcluster.process-id={id} \
+             -Dcluster.secret=0123456789abcdef {more}"
+        ))
+    };
+    let (first, refused) = (start(0, ""), start(1, "--threshold 6").finish());
+    assert!(refused.code == Some(1) && refused.stderr.contains("--threshold 6"), "{refused:?}");
+    let (second, first) = (start(1, "").finish(), first.finish());
+    assert!(first.stdout == alone.stdout && !alone.stdout.is_empty(), "{first:?}");
+    assert!(second.code == Some(0) && second.stderr.contains("read 3,000 events"), "{second:?}");
 }

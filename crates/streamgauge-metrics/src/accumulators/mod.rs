@@ -2,6 +2,7 @@
 
 mod board;
 mod built_in;
+mod parcel;
 mod results;
 
 use std::borrow::Cow;
@@ -18,6 +19,7 @@ pub use built_in::{
     IntMaximum, IntMinimum, ListAccumulator, LongCounter, LongMaximum, LongMinimum, Maximum,
     Minimum,
 };
+pub use parcel::Parcel;
 pub use results::{AccumulatorError, AccumulatorValue, Accumulators};
 
 /// Folds values into a result, in parts that can be merged. It serves jobs and windows alike.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::board::{Published, merge};
 use super::{Accumulator, AccumulatorKey};
 use crate::Reading;
 
@@ -24,13 +25,15 @@ pub enum AccumulatorError {
     )]
     TwoTypes { name: String, first: (String, &'static str), second: (String, &'static str) },
     #[error("the accumulator {name:?} is a {}, not a {}", short(actual), short(asked))]
-    WrongType { name: String, actual: &'static str, asked: &'static str },
+    WrongType { name: String, actual: String, asked: &'static str },
     #[error("the accumulator {name:?} overflowed: its result does not fit a {}", short(type_name))]
-    Overflow { name: String, type_name: &'static str },
+    Overflow { name: String, type_name: String },
     #[error("the accumulator {name:?} is too large to read before its operators have ended")]
     Large { name: String, entries: Option<usize> },
     #[error("the accumulator {name:?} panicked while it was merged")]
     Panicked { name: String },
+    #[error("the accumulator {name:?} cannot be merged with that of another process: {why}")]
+    Unsent { name: String, why: String },
 }
 
 /// A type's name without module paths.
@@ -41,19 +44,24 @@ fn short(type_name: &str) -> String {
 
 #[derive(Clone)]
 pub(super) enum Outcome {
-    Whole { accumulator: Arc<dyn Any + Send + Sync>, to_json: ToJson },
-    Large { entries: Option<usize> },
+    Whole {
+        accumulator: Arc<dyn Any + Send + Sync>,
+        to_json: ToJson,
+    },
+    Large {
+        entries: Option<usize>,
+    },
     Overflow,
     Panicked,
+    Unsent(String),
+    /// Only other processes have registered it, so only its key can tell the type of the parts.
+    Foreign(Vec<Published>, AccumulatorValue),
 }
 
 type ToJson = fn(&dyn Any) -> Option<serde_json::Result<serde_json::Value>>;
 
 impl Outcome {
     pub(super) fn of<A: Accumulator<Out: Serialize>>(accumulator: A) -> Self {
-        if accumulator.overflowed() {
-            return Self::Overflow;
-        }
         let to_json: ToJson = |any| Some(serde_json::to_value(any.downcast_ref::<A>()?.value()));
         Self::Whole { accumulator: Arc::new(accumulator), to_json }
     }
@@ -61,33 +69,56 @@ impl Outcome {
 
 #[derive(Clone)]
 pub(super) struct Merged {
-    pub(super) type_name: &'static str,
+    pub(super) type_name: String,
     pub(super) outcome: Outcome,
 }
 
 impl Merged {
-    fn whole(&self, name: &str) -> Result<(&dyn Any, ToJson), AccumulatorError> {
+    fn error(&self, name: &str, outcome: &Outcome) -> Option<AccumulatorError> {
         let name = name.to_owned();
-        match &self.outcome {
-            Outcome::Whole { accumulator, to_json } => Ok((&**accumulator, *to_json)),
-            Outcome::Large { entries } => Err(AccumulatorError::Large { name, entries: *entries }),
+        Some(match outcome {
+            Outcome::Whole { .. } | Outcome::Foreign(..) => return None,
+            Outcome::Large { entries } => AccumulatorError::Large { name, entries: *entries },
             Outcome::Overflow => {
-                Err(AccumulatorError::Overflow { name, type_name: self.type_name })
+                AccumulatorError::Overflow { name, type_name: self.type_name.clone() }
             }
-            Outcome::Panicked => Err(AccumulatorError::Panicked { name }),
-        }
+            Outcome::Panicked => AccumulatorError::Panicked { name },
+            Outcome::Unsent(why) => AccumulatorError::Unsent { name, why: why.clone() },
+        })
     }
 
-    fn value(&self, name: &str) -> AccumulatorValue {
-        let json = self.whole(name).map(|(accumulator, to_json)| {
-            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| to_json(accumulator)))
-        });
+    fn get<A: Accumulator>(&self, name: &str) -> Result<A::Out, AccumulatorError> {
+        let (actual, asked) = (self.type_name.clone(), type_name::<A>());
+        let found = match &self.outcome {
+            Outcome::Whole { accumulator, .. } => {
+                accumulator.downcast_ref().map(A::value).ok_or(None)
+            }
+            Outcome::Foreign(parts, _) if actual == asked => {
+                merge::<A>(parts).map(|all| all.value()).map_err(|why| self.error(name, &why))
+            }
+            outcome => Err(self.error(name, outcome)),
+        };
+        found.map_err(|error| {
+            error.unwrap_or(AccumulatorError::WrongType { name: name.into(), actual, asked })
+        })
+    }
+
+    pub(super) fn value(&self, name: &str) -> AccumulatorValue {
+        let json = match &self.outcome {
+            Outcome::Whole { accumulator, to_json } => {
+                Ok(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+                    to_json(&**accumulator)
+                })))
+            }
+            Outcome::Foreign(_, value) => return value.clone(),
+            Outcome::Large { entries } => return AccumulatorValue::Large { entries: *entries },
+            outcome => Err(self.error(name, outcome).map(|error| error.to_string())),
+        };
         match json {
             Ok(Ok(Some(Ok(json)))) => AccumulatorValue::Json(json),
             Ok(Ok(Some(Err(error)))) => AccumulatorValue::Error(format!("not JSON: {error}")),
             Ok(_) => AccumulatorValue::Error(format!("the accumulator {name:?} panicked")),
-            Err(AccumulatorError::Large { entries, .. }) => AccumulatorValue::Large { entries },
-            Err(error) => AccumulatorValue::Error(error.to_string()),
+            Err(error) => AccumulatorValue::Error(error.unwrap_or_default()),
         }
     }
 }
@@ -132,12 +163,7 @@ impl Accumulators {
             name: name.into(),
             known: self.0.keys().cloned().collect(),
         })?;
-        let accumulator = merged.whole(name)?.0.downcast_ref::<A>();
-        accumulator.map(A::value).ok_or_else(|| AccumulatorError::WrongType {
-            name: name.into(),
-            actual: merged.type_name,
-            asked: type_name::<A>(),
-        })
+        merged.get::<A>(name)
     }
 
     /// Every result by name.
@@ -147,12 +173,12 @@ impl Accumulators {
 
     /// The type of an accumulator without its module, such as `Minimum<i64>`.
     pub fn type_name(&self, name: &str) -> Option<String> {
-        self.0.get(name).map(|merged| short(merged.type_name))
+        self.0.get(name).map(|merged| short(&merged.type_name))
     }
 
     /// What is wrong with each accumulator that has no result.
     pub fn errors(&self) -> impl Iterator<Item = AccumulatorError> {
-        self.0.iter().filter_map(|(name, merged)| merged.whole(name).err())
+        self.0.iter().filter_map(|(name, merged)| merged.error(name, &merged.outcome))
     }
 }
 

@@ -41,6 +41,7 @@ const MOST_LOGGED_AT_ONCE: usize = 20;
 /// A rule that has found no metric by then is probably misspelt.
 const PATIENCE_MS: u64 = 60_000;
 
+#[derive(Default)]
 pub(crate) struct Settings {
     rules: Vec<Rule>,
     receivers: Vec<Receiver>,

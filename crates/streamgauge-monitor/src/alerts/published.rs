@@ -13,7 +13,7 @@ const LONGEST_TEXT: usize = 1000;
 const MOST_LABELS: usize = 32;
 
 /// An alert to publish. Those with the same name, severity and labels are one and the same.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[must_use = "it does nothing until it is published"]
 #[non_exhaustive]
 pub struct Alert {
@@ -80,7 +80,7 @@ impl Alert {
 #[derive(Default)]
 struct Inbox {
     /// By name, severity and labels, so that repeats take no room.
-    alerts: std::collections::BTreeMap<(String, String, Labels), Alert>,
+    alerts: foldhash::HashMap<(String, String, Labels), Alert>,
     dropped: u64,
 }
 
@@ -104,7 +104,7 @@ impl Alerts {
     #[doc(hidden)]
     pub fn take(&self) -> Vec<Alert> {
         let alerts = std::mem::take(&mut self.0.lock().alerts);
-        alerts.into_values().collect()
+        std::collections::BTreeMap::from_iter(alerts).into_values().collect()
     }
 
     pub(super) fn take_dropped(&self) -> u64 {

@@ -34,7 +34,8 @@ impl Subtask<'_> {
 
     fn of_worker(self, name: &str) -> Option<f64> {
         let worker = self.facts.plan.tasks[self.task].first_worker + self.index;
-        self.facts.course(Owner::Process, &format!("Status.worker.{worker}.{name}"), 0).mean()
+        let process = self.facts.status.process_of(worker);
+        self.facts.course(Owner::Process, &format!("Status.worker.{worker}.{name}"), process).mean()
     }
 
     /// Whether it has no time to spare, or holds up the tasks before it.
@@ -294,9 +295,10 @@ fn slow_operator(subtask: Subtask<'_>, operator: usize, busy: f64) -> Option<Fin
             Unit::PerSecond.show(rate / task.parallelism as f64)
         ),
     }]);
-    let cores = facts.plan.cores.filter(|&cores| cores < needed.unwrap_or(task.parallelism + 1));
+    let cores =
+        facts.status.cores().filter(|&cores| cores < needed.unwrap_or(task.parallelism + 1));
     advice.push(match (activity, cores) {
-        (Some(Activity::Computes), Some(cores)) => format!("That takes more than this machine's {cores} cores, so make the function cheaper too."),
+        (Some(Activity::Computes), Some(cores)) => format!("That takes more than the {cores} cores that the job has, so make the function cheaper too."),
         (Some(Activity::Computes) | None, _) => "Or make the work cheaper.".into(),
         (Some(Activity::Blocks), _) => "Its waiting holds up the other tasks of its worker: use an async map, or batch its calls.".into(),
         (Some(Activity::Awaits), _) => "Look at the server or the reader that it waits for. If it makes calls, let more be under way at once.".into(),

@@ -4,7 +4,6 @@ use super::facts::{Course, Facts, percent};
 use super::{Finding, FindingKind};
 use crate::format::period;
 use crate::frame::Owner;
-use crate::history::Figure;
 
 /// So many failures within so many milliseconds are a loop.
 const LOOP: (usize, u64) = (3, 10 * 60_000);
@@ -64,13 +63,13 @@ pub(super) fn restart_loop(facts: &Facts<'_>) -> Option<Finding> {
 /// The gauge is the longest pause of the last minute, so that is how long the finding stays.
 pub(super) fn pause(facts: &Facts<'_>) -> Option<Finding> {
     const GAUGE: &str = "Status.Process.LongestPauseMs";
-    let longest = facts
-        .course(Owner::Process, GAUGE, 0)
-        .last()
-        .filter(|&longest| longest >= SHORTEST_PAUSE_MS)?;
+    let processes = facts.status.processes.len().max(1);
+    let pauses =
+        (0..processes).filter_map(|id| Some((facts.course(Owner::Process, GAUGE, id).last()?, id)));
+    let (longest, id) =
+        pauses.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|pause| pause.0 >= SHORTEST_PAUSE_MS)?;
     let span = facts.history.last(BASELINE_MS);
-    let Course(all) =
-        Course::new(span, span.combined(Owner::Process, GAUGE, Figure::Value, f64::max));
+    let Course(all) = Course::new(span, span.line(Owner::Process, GAUGE, id));
     let (before, during) =
         all.split_at(all.iter().rposition(|&(_, value)| value != longest).map_or(0, |at| at + 1));
     // The median by time, since older moments stand for longer.
@@ -86,7 +85,7 @@ pub(super) fn pause(facts: &Facts<'_>) -> Option<Finding> {
         return None;
     }
 
-    let process = |name: &str| facts.course(Owner::Process, &format!("Status.{name}"), 0).last();
+    let process = |name: &str| facts.course(Owner::Process, &format!("Status.{name}"), id).last();
     let memory = process("Process.Memory.RSS")
         .zip(process("Process.Memory.Limit"))
         .map(|(used, limit)| used / limit);
@@ -98,8 +97,9 @@ pub(super) fn pause(facts: &Facts<'_>) -> Option<Finding> {
         (_, Some(starved)) if starved > 0.3 => format!("Its workers wait for a core {} of the time. Look at its CPU limit, and at what else runs here.", percent(starved)),
         _ => "It has no garbage collector, so the cause is outside: a CPU limit, a stop signal, swapping, or a virtual machine that was moved.".into(),
     };
+    let which = if processes > 1 { format!("Process {id}") } else { "The whole process".into() };
     let evidence = format!(
-        "The whole process stood still for {}. Its longest pause in a minute is usually {}.",
+        "{which} stood still for {}. Its longest pause in a minute is usually {}.",
         period(longest as u64),
         period(baseline as u64)
     );

@@ -95,8 +95,11 @@ impl Site {
         let path = Vec::from_iter(request.path.iter().map(String::as_str));
         let is_read = matches!(request.method, Method::GET | Method::HEAD);
         // Probes come by any name and with no token, and learn nothing but this.
-        if is_read && path == ["streamgauge", "v1", "health"] {
-            return Ok(rest::health(&self.watch));
+        if is_read
+            && let ["streamgauge", "v1", name] = path[..]
+            && let Some(reply) = rest::probe(&self.watch, name)
+        {
+            return Ok(reply);
         }
         self.guard.check_names(request)?;
         if is_read && let Some(asset) = pages::asset(&path) {

@@ -11,7 +11,7 @@ pub(super) fn draw(page: &Page<'_>) -> Markup {
     let plan = page.plan;
     let facts = [
         ("Job id", plan.id.clone()),
-        ("Process", plan.tm_id.clone()),
+        ("Process", page.status.processes[plan.process].tm_id.clone()),
         ("Parallelism", plan.parallelism.to_string()),
         ("Workers", plan.workers.to_string()),
         ("Key groups", plan.key_groups.to_string()),

@@ -16,6 +16,7 @@ mod layout;
 mod metrics;
 mod operator;
 mod overview;
+mod processes;
 mod shell;
 mod view;
 mod widgets;

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::chart::Chart;
 use super::widgets::{card, noted_card, number, table, tile, time_shares};
-use super::{Page, findings, graph, latency, operator};
+use super::{Page, findings, graph, latency, operator, processes};
 use crate::format::{UNKNOWN, Unit, period, time, whole};
 use crate::frame::Owner;
 use crate::history::{Figure, RECORD_LATENCIES, combine};
@@ -22,6 +22,7 @@ const ENDS: [(&str, Role, &str, &str); 2] = [
 pub(super) fn draw(page: &Page<'_>) -> Markup {
     html! {
         (tiles(page))
+        (processes::notice(page))
         (findings::all(page))
         @if let Some(failure) = page.status.failures.last().filter(|_| page.status.state == JobState::Failed) {
             (card(&format!("{} failed", failure.place), html! { pre.bad { (failure.message) } }))
@@ -29,6 +30,7 @@ pub(super) fn draw(page: &Page<'_>) -> Markup {
         (noted_card("Job graph", "each operator's records out, and its busiest subtask, over 5 s", graph::draw(page)))
         div.charts { @for chart in charts(page) { (chart.draw()) } }
         (card("Operators", operators(page)))
+        (processes::all(page))
     }
 }
 
@@ -91,15 +93,21 @@ fn charts<'a>(page: &Page<'a>) -> [Chart<'a>; 6] {
     let held = plan.tasks.iter().enumerate().map(|(index, task)| {
         (plan.label(task.operators[0]), worst(Owner::Task(index), "backPressuredTimeMsPerSecond"))
     });
+    let by_process = |name: &'static str, id| {
+        let label = move |process| {
+            if page.status.processes.len() > 1 { format!("Process {process}") } else { name.into() }
+        };
+        span.lines(Owner::Process, id, Figure::Value)
+            .into_iter()
+            .map(move |(process, line)| (label(process), line))
+    };
     [
         chart("Throughput", Unit::PerSecond).lines(throughput),
         latency::quantile_chart(page, "Record latency", None),
         chart("Busy", Unit::PerMille).lines(busy),
         chart("Backpressured", Unit::PerMille).lines(held),
-        chart("CPU", Unit::Ratio)
-            .line("Of all cores", worst(Owner::Process, "Status.Process.CPU.Load")),
-        chart("Memory", Unit::Bytes)
-            .line("Resident", worst(Owner::Process, "Status.Process.Memory.RSS")),
+        chart("CPU", Unit::Ratio).lines(by_process("Of all cores", "Status.Process.CPU.Load")),
+        chart("Memory", Unit::Bytes).lines(by_process("Resident", "Status.Process.Memory.RSS")),
     ]
 }
 

@@ -92,7 +92,7 @@ pub(super) fn live(page: &Page<'_>, view: &View, content: Markup) -> Markup {
             p.lost role="alert" { "The job does not answer. It may have ended. This is the last that was seen." }
             p.paused role="status" { "Paused while text is selected" }
             (header(page, view))
-            main #content { (content) }
+            main #content { (super::processes::caveat(page)) (content) }
         }
     };
     document(&format!("{subject} · {}", page.plan.name), linked_resources(), body)
@@ -110,7 +110,7 @@ pub(super) fn report(page: &Page<'_>, views: impl Iterator<Item = (Markup, View)
     let body = html! {
         body.report {
             @for (content, view) in views {
-                div.view id=(view.anchor()) { (header(page, &view)) main { (content) } }
+                div.view id=(view.anchor()) { (header(page, &view)) main { (super::processes::caveat(page)) (content) } }
             }
         }
     };

@@ -74,7 +74,8 @@ fn of_subtask(at: &Moment<'_>, task: usize, subtask: usize) -> Value {
 
 pub(super) fn of_subtasks(at: &Moment<'_>, task: usize) -> Value {
     let parallelism = at.plan.tasks[task].parallelism;
-    let subtasks = (0..parallelism).map(|subtask| joined(of_subtask(at, task, subtask), place(at)));
+    let subtasks =
+        (0..parallelism).map(|subtask| joined(of_subtask(at, task, subtask), place(at, subtask)));
     json!({"id": at.plan.tasks[task].id, "parallelism": parallelism, "subtasks": Value::from_iter(subtasks)})
 }
 

@@ -7,7 +7,7 @@ use super::subtasks::{self, state_counts, subtask_state};
 use super::{Answer, Moment, joined, number, throwable};
 use crate::http::Request;
 use crate::plan::Plan;
-use crate::status::{Failure, JobState};
+use crate::status::{Failure, JobState, Process};
 
 const STATES: [&str; 11] = [
     "INITIALIZING",
@@ -75,7 +75,7 @@ pub(super) fn details(at: &Moment<'_>) -> Value {
             "parallelism": task.parallelism,
             "tasks": subtasks::counts(at, index),
         });
-        joined(fields, subtasks::totals(at, index))
+        joined(fields, subtasks::totals(at, index.into()))
     };
     let fields = json!({
         "application-id": at.plan.id,
@@ -173,8 +173,10 @@ pub(super) fn exceptions(at: &Moment<'_>, request: &Request) -> Answer {
         let task = at.plan.task_of(failure.operator?);
         Some(format!("{} ({}/{})", task.name, failure.subtask + 1, task.parallelism))
     };
-    let place =
-        json!({"location": at.plan.host, "endpoint": at.plan.host, "taskManagerId": at.plan.tm_id});
+    let place = |failure: &Failure| {
+        let Process { host, tm_id, .. } = subtasks::process(at, failure.subtask);
+        json!({"location": host, "endpoint": host, "taskManagerId": tm_id})
+    };
     let entry = |failure: &Failure| {
         let entry = json!({
             "exceptionName": throwable::CLASS,
@@ -184,13 +186,13 @@ pub(super) fn exceptions(at: &Moment<'_>, request: &Request) -> Answer {
             "taskName": subtask(failure).map(|name| format!("{name} - execution #{}", failure.attempt)),
             "concurrentExceptions": [],
         });
-        joined(entry, place.clone())
+        joined(entry, place(failure))
     };
     let newest = at.status.failures.iter().rev().map(|failure| &**failure);
     let entries = Vec::from_iter(newest.clone().take(most.unwrap_or(20) as usize).map(entry));
     let root = newest.clone().next();
     let fatal = root.filter(|_| at.status.state == JobState::Failed).map(|failure| {
-        joined(json!({"exception": text(failure), "task": subtask(failure), "timestamp": failure.at_ms}), place.clone())
+        joined(json!({"exception": text(failure), "task": subtask(failure), "timestamp": failure.at_ms}), place(failure))
     });
     Ok(json!({
         "root-exception": root.map(text),

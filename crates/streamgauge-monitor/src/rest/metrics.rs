@@ -165,8 +165,9 @@ pub(super) fn of_owner(at: &Moment<'_>, request: &Request, owner: Owner) -> Json
     values_or_ids(request, text, || scope.ids().map(|(id, _)| id).collect())
 }
 
-pub(super) fn of_subtask(at: &Moment<'_>, request: &Request, task: usize, subtask: usize) -> Json {
-    let scope = Scope::of(at, Owner::Task(task));
+/// Of one subtask, or one process.
+pub(super) fn of_part(at: &Moment<'_>, request: &Request, owner: Owner, subtask: usize) -> Json {
+    let scope = Scope::of(at, owner);
     let ids = || {
         scope
             .ids()

@@ -16,7 +16,7 @@ use std::time::Duration;
 pub(crate) use accumulators::{accumulator_text, accumulator_type};
 pub(crate) use control::Control;
 use hyper::Method;
-pub(crate) use own::health;
+pub(crate) use own::probe;
 use serde_json::{Value, json};
 pub(crate) use subtasks::subtask_state;
 
@@ -136,13 +136,24 @@ pub(crate) fn read(
         ["overview"] => Ok(cluster::overview(at)),
         ["jobmanager", "config"] => Ok(cluster::settings(at)),
         ["jobmanager", "metrics"] => Ok(metrics::of_owner(at, request, Owner::Manager)),
-        ["taskmanagers"] => Ok(json!({"taskmanagers": [cluster::task_manager(at)]})),
-        ["taskmanagers", "metrics"] => metrics::across(at, request, Owner::Process),
-        ["taskmanagers", id, ..] if *id != at.plan.tm_id => {
-            Err(Refusal::not_found(format_args!("task manager {id}")))
+        ["taskmanagers"] => {
+            let all = cluster::present(at).map(|process| cluster::task_manager(at, process));
+            Ok(json!({"taskmanagers": Value::from_iter(all)}))
         }
-        ["taskmanagers", _] => Ok(cluster::task_manager_details(at)),
-        ["taskmanagers", _, "metrics"] => Ok(metrics::of_owner(at, request, Owner::Process)),
+        ["taskmanagers", "metrics"] => metrics::across(at, request, Owner::Process),
+        ["taskmanagers", id, call @ ..] => {
+            match (
+                cluster::present(at).find(|&process| at.status.processes[process].tm_id == *id),
+                call,
+            ) {
+                (None, _) => Err(Refusal::not_found(format_args!("task manager {id}"))),
+                (Some(process), []) => Ok(cluster::task_manager_details(at, process)),
+                (Some(process), ["metrics"]) => {
+                    Ok(metrics::of_part(at, request, Owner::Process, process))
+                }
+                _ => Err(no_such_call(request)),
+            }
+        }
         ["jobs"] => Ok(json!({"jobs": [{"id": at.plan.id, "status": jobs::state(at)}]})),
         ["jobs", "overview"] => Ok(json!({"jobs": [jobs::summary(at)]})),
         ["jobs", "metrics"] => metrics::across(at, request, Owner::Job),
@@ -190,7 +201,7 @@ fn of_task(at: &Moment<'_>, request: &Request, task: usize, call: &[&str]) -> An
         ["subtasks", "accumulators"] => Ok(accumulators::of_subtasks(at, task)),
         ["subtasks", "metrics"] => metrics::across(at, request, Owner::Task(task)),
         ["subtasks", index, "metrics"] => {
-            Ok(metrics::of_subtask(at, request, task, number("subtask", index)? as usize))
+            Ok(metrics::of_part(at, request, Owner::Task(task), number("subtask", index)? as usize))
         }
         ["subtasks", index, call @ ..] => match (at.subtask(task, index)?, call) {
             (_, ["attempts", attempt, ..]) if number("attempt", attempt)? != at.status.restarts => {

@@ -15,11 +15,16 @@ use crate::{Diagnosis, pages, search};
 
 const OPENAPI: &str = include_str!("../../assets/openapi.json");
 
-pub(crate) fn health(watch: &Watch) -> Reply {
+/// A process that waits for another is healthy, since starting it again would mend nothing.
+pub(crate) fn probe(watch: &Watch, name: &str) -> Option<Reply> {
+    let holds: fn(JobState) -> bool = match name {
+        "health" => |state| state != JobState::Failed,
+        "ready" => |state| state == JobState::Running,
+        _ => return None,
+    };
     let state = watch.job.status().state;
-    let status =
-        if state == JobState::Running { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-    Reply::json(&json!({"state": state})).with_status(status)
+    let status = if holds(state) { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    Some(Reply::json(&json!({"state": state})).with_status(status))
 }
 
 pub(super) fn read(at: &Moment<'_>, request: &Request, call: &[&str]) -> Result<Reply, Refusal> {
@@ -39,6 +44,9 @@ fn diagnosis(at: &Moment<'_>) -> Answer {
     let findings = at.watch.findings.lock().clone();
     let (status, why) = match findings {
         _ if at.status.state.has_ended() => (StatusCode::CONFLICT, "the job has ended".into()),
+        _ if at.plan.process > 0 => {
+            (StatusCode::CONFLICT, "only process 0 diagnoses the job".into())
+        }
         Some(findings) => return Ok(json!(Diagnosis { findings, limits: Vec::new() })),
         None if at.watch.diagnoses => {
             (StatusCode::SERVICE_UNAVAILABLE, "the job has not been running for long enough".into())

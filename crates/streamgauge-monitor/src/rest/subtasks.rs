@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Moment, joined};
 use crate::frame::Owner;
 use crate::plan::Role;
-use crate::status::{JobState, Life, Status};
+use crate::status::{JobState, Life, Process, Status};
 
 /// A task is in the first of these that any of its subtasks is in.
 const STATES: [&str; 10] = [
@@ -52,11 +52,21 @@ pub(super) fn state_counts(
     counts
 }
 
-pub(super) fn counts(at: &Moment<'_>, task: usize) -> BTreeMap<&'static str, usize> {
-    state_counts(at.status.subtasks[task].iter().map(|life| subtask_state(&at.status, life)))
+/// A task's subtasks, or only those in one process.
+#[derive(Clone, Copy)]
+pub(super) struct Subtasks(usize, Option<usize>);
+
+impl From<usize> for Subtasks {
+    fn from(task: usize) -> Self {
+        Self(task, None)
+    }
 }
 
-pub(super) fn task_state(at: &Moment<'_>, task: usize) -> &'static str {
+pub(super) fn counts(at: &Moment<'_>, task: impl Into<Subtasks>) -> BTreeMap<&'static str, usize> {
+    state_counts(lives(at, task.into()).map(|(_, life)| subtask_state(&at.status, life)))
+}
+
+pub(super) fn task_state(at: &Moment<'_>, task: impl Into<Subtasks>) -> &'static str {
     let counts = counts(at, task);
     STATES.into_iter().find(|state| counts[state] > 0).unwrap_or("CREATED")
 }
@@ -66,8 +76,14 @@ fn ended_ms(at: &Moment<'_>, life: &Life) -> Option<u64> {
     life.finished_ms.or(is_over.then(|| at.status.since_ms()))
 }
 
-fn lives<'a>(at: &'a Moment<'_>, task: usize) -> impl Iterator<Item = (usize, &'a Life)> + Clone {
-    at.status.subtasks[task].iter().enumerate()
+fn lives<'a>(
+    at: &'a Moment<'_>,
+    Subtasks(task, only): Subtasks,
+) -> impl Iterator<Item = (usize, &'a Life)> + Clone {
+    let is_wanted = move |(index, _): &(usize, &Life)| {
+        only.is_none_or(|only| only == at.status.process_of(*index))
+    };
+    at.status.subtasks[task].iter().enumerate().filter(is_wanted)
 }
 
 /// In the order of [`TRAFFIC`]. Unlike Flink's, it counts what sources read and sinks write.
@@ -120,7 +136,7 @@ pub(super) fn ranked<const N: usize>(values: &mut [i64], quantiles: [f64; N]) ->
     })
 }
 
-fn aggregated(at: &Moment<'_>, task: usize) -> Value {
+fn aggregated(at: &Moment<'_>, task: Subtasks) -> Value {
     let spread = |mut values: Vec<i64>| {
         let [min, p25, median, p75, p95, max] =
             ranked(&mut values, [0.0, 0.25, 0.5, 0.75, 0.95, 1.0]);
@@ -129,7 +145,7 @@ fn aggregated(at: &Moment<'_>, task: usize) -> Value {
         json!({"min": min, "p25": p25, "median": median, "p75": p75, "p95": p95, "max": max, "sum": sum, "avg": avg})
     };
     let rows = Vec::from_iter(
-        lives(at, task).map(|(index, life)| (traffic(at, task, index), phases(at, life))),
+        lives(at, task).map(|(index, life)| (traffic(at, task.0, index), phases(at, life))),
     );
     let metrics = (0..TRAFFIC.len())
         .map(|column| spread(rows.iter().map(|row| row.0[column] as i64).collect()));
@@ -142,20 +158,24 @@ fn aggregated(at: &Moment<'_>, task: usize) -> Value {
 }
 
 /// The state, period and traffic of all the subtasks together.
-pub(super) fn totals(at: &Moment<'_>, task: usize) -> Value {
+pub(super) fn totals(at: &Moment<'_>, task: Subtasks) -> Value {
     let add = |all: [u64; 7], (index, _)| {
-        let more = traffic(at, task, index);
+        let more = traffic(at, task.0, index);
         std::array::from_fn(|column| all[column] + more[column])
     };
     let ended = lives(at, task).try_fold(0, |last, (_, life)| Some(ended_ms(at, life)?.max(last)));
     joined(
         json!({"status": task_state(at, task), "metrics": traffic_fields(lives(at, task).fold([0; 7], add))}),
-        at.period(at.status.subtasks[task][0].began_ms, ended),
+        at.period(at.status.subtasks[task.0][task.1.unwrap_or(0)].began_ms, ended),
     )
 }
 
-pub(super) fn place(at: &Moment<'_>) -> Value {
-    json!({"host": at.plan.host, "endpoint": at.plan.host})
+pub(super) fn process<'a>(at: &'a Moment<'_>, subtask: usize) -> &'a Process {
+    &at.status.processes[at.status.process_of(subtask)]
+}
+
+pub(super) fn place(at: &Moment<'_>, subtask: usize) -> Value {
+    json!({"host": process(at, subtask).host, "endpoint": process(at, subtask).host})
 }
 
 fn heading(at: &Moment<'_>, task: usize) -> Value {
@@ -169,37 +189,39 @@ pub(super) fn details(at: &Moment<'_>, task: usize, subtask: usize) -> Value {
         "status": subtask_state(&at.status, life),
         "attempt": at.status.restarts,
         "metrics": traffic_fields(traffic(at, task, subtask)),
-        "taskmanager-id": at.plan.tm_id,
+        "taskmanager-id": process(at, subtask).tm_id,
         "status-duration": Value::from_iter(PHASES.into_iter().zip(phases(at, life))),
         "start_time": life.began_ms,
     });
-    joined(joined(fields, place(at)), at.period(life.began_ms, ended_ms(at, life)))
+    joined(joined(fields, place(at, subtask)), at.period(life.began_ms, ended_ms(at, life)))
 }
 
 pub(super) fn vertex(at: &Moment<'_>, task: usize) -> Value {
     let fields = json!({
         "parallelism": at.plan.tasks[task].parallelism,
         "maxParallelism": at.plan.key_groups,
-        "subtasks": Value::from_iter(lives(at, task).map(|(index, _)| details(at, task, index))),
-        "aggregated": aggregated(at, task),
+        "subtasks": Value::from_iter(lives(at, task.into()).map(|(index, _)| details(at, task, index))),
+        "aggregated": aggregated(at, task.into()),
     });
     joined(heading(at, task), fields)
 }
 
 pub(super) fn by_task_manager(at: &Moment<'_>, task: usize) -> Value {
-    let fields = json!({
-        "taskmanager-id": at.plan.tm_id,
-        "status-counts": counts(at, task),
-        "aggregated": aggregated(at, task),
-    });
-    joined(
-        heading(at, task),
-        json!({"taskmanagers": [joined(joined(fields, place(at)), totals(at, task))]}),
-    )
+    let in_process = |id: usize| {
+        let own = Subtasks(task, Some(id));
+        let fields = json!({
+            "taskmanager-id": process(at, id).tm_id,
+            "status-counts": counts(at, own),
+            "aggregated": aggregated(at, own),
+        });
+        joined(joined(fields, place(at, id)), totals(at, own))
+    };
+    let processes = 0..at.status.processes.len().min(at.plan.tasks[task].parallelism);
+    joined(heading(at, task), json!({"taskmanagers": Value::from_iter(processes.map(in_process))}))
 }
 
 pub(super) fn times(at: &Moment<'_>, task: usize) -> Value {
-    let subtasks = lives(at, task).map(|(index, life)| {
+    let subtasks = lives(at, task.into()).map(|(index, life)| {
         let entered = |state: &str| match state {
             "RUNNING" => life.opened_ms,
             _ if PHASES.contains(&state) => Some(life.began_ms),
@@ -210,7 +232,7 @@ pub(super) fn times(at: &Moment<'_>, task: usize) -> Value {
             "duration": ended_ms(at, life).unwrap_or(at.now_ms).saturating_sub(life.began_ms),
             "timestamps": Value::from_iter(STATES.map(|state| (state, entered(state).unwrap_or(0)))),
         });
-        joined(fields, place(at))
+        joined(fields, place(at, index))
     });
     joined(heading(at, task), json!({"subtasks": Value::from_iter(subtasks)}))
 }
@@ -223,7 +245,7 @@ pub(super) fn backpressure(at: &Moment<'_>, task: usize) -> Value {
         json!({"backpressureLevel": level, "backpressure-level": level})
     };
     let Some(worst) = metric("backPressured").max() else { return json!({"status": "deprecated"}) };
-    let subtasks = lives(at, task).filter_map(|(index, _)| {
+    let subtasks = lives(at, task.into()).filter_map(|(index, _)| {
         let [held, idle, busy] = ["backPressured", "idle", "busy"].map(|name| metric(name).of(index));
         let ratios = json!({"subtask": index, "ratio": held? / 1e3, "idleRatio": idle? / 1e3, "busyRatio": busy? / 1e3});
         Some(joined(ratios, level(held?)))

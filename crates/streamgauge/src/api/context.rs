@@ -99,6 +99,12 @@ impl RuntimeContext {
         self.parallelism
     }
 
+    /// How many of them are in this process.
+    pub fn subtasks_here(&self) -> usize {
+        let cluster = &self.job.settings.cluster;
+        cluster.share(cluster.process(), self.parallelism).len()
+    }
+
     /// The job's parameters.
     pub fn parameters(&self) -> &Parameters {
         &self.job.parameters

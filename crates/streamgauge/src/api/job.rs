@@ -16,7 +16,7 @@ use streamgauge_monitor::{AfterSavepoint, Finding};
 use super::result_file::ResultFile;
 use super::summary;
 use crate::runtime::{Execution, Failure, Job, Launch};
-use crate::{JobError, JobState};
+use crate::{JobError, JobState, cluster};
 
 /// A job that has been started.
 #[must_use = "dropping the handle cancels the job"]
@@ -28,9 +28,14 @@ pub struct JobHandle {
 
 impl JobHandle {
     pub(super) fn start(name: &str, launch: Launch) -> Result<Self, JobError> {
+        // All processes have the same arguments, and may have the same disk.
+        let follows = cluster::Settings::read(&launch.config).is_ok_and(|cluster| !cluster.leads());
         let [summary, report] =
             [("--summary", &launch.summary), ("--report", &launch.report)].map(|(flag, path)| {
-                path.clone().map(|path| ResultFile::create(flag, path)).transpose()
+                path.clone()
+                    .filter(|_| !follows)
+                    .map(|path| ResultFile::create(flag, path))
+                    .transpose()
             });
         let (summary, report) = (summary?, report?);
         match Execution::start(name, launch) {
@@ -61,12 +66,13 @@ impl JobHandle {
         &self,
         key: impl Borrow<AccumulatorKey<A>>,
     ) -> Result<A::Out, AccumulatorError> {
+        self.execution.job.cluster.refresh();
         self.execution.job.registry.accumulators().merged().get(key)
     }
 
-    /// Every metric and accumulator, as it is now.
+    /// Every metric and accumulator, as it is now. Of several processes, only the first has them all.
     pub fn metrics(&self) -> Snapshot {
-        self.execution.job.registry.snapshot()
+        self.execution.job.cluster.snapshot(&self.execution.job)
     }
 
     /// Where the reporter of this name listens.
@@ -104,12 +110,9 @@ impl JobHandle {
     }
 
     fn request_savepoint(&self, folder: &Path, after: AfterSavepoint) -> crate::Result<String> {
-        let job = &self.execution.job;
-        job.liaison.savepoint(
-            folder.to_str().ok_or("the folder's name is not UTF-8")?,
-            &job.config,
-            after,
-        )
+        self.execution
+            .job
+            .savepoint(folder.to_str().ok_or("the folder's name is not UTF-8")?, after)
     }
 
     /// Whether the job has been asked to stop, by [`stop`](Self::stop) or by a signal.
@@ -204,7 +207,7 @@ impl JobResult {
 
     /// Every metric. Counts are final, while rates fade with the time since the end.
     pub fn metrics(&self) -> Snapshot {
-        self.job.registry.snapshot()
+        self.job.cluster.snapshot(&self.job)
     }
 }
 

@@ -104,6 +104,16 @@ pub(crate) enum Element<T> {
 }
 
 impl<T> Element<T> {
+    /// For its way to or from a process with another monotonic clock.
+    pub(crate) fn convert_clock(&mut self, convert: impl FnOnce(u64) -> u64) {
+        if let Self::Batch(Batch { origin: Origin { read_at: time, .. }, .. })
+        | Self::Control(Control::Marker(Marker { sent_at: time, .. }))
+        | Self::Control(Control::Barrier(Barrier { triggered_at: time, .. })) = self
+        {
+            *time = convert(*time);
+        }
+    }
+
     /// Takes the head of `queue`, or its first `limit` records if it has more.
     pub(super) fn take(queue: &mut VecDeque<Self>, limit: usize) -> Option<Self> {
         match queue.front_mut()? {

@@ -11,6 +11,10 @@ use crate::{Error, Result};
 /// The folder, beside the checkpoints, of the files that several of them may refer to.
 const SHARED: &str = "shared";
 
+/// Begins the name of a file that shows followers that they see the leader's folder. Each attempt
+/// has another, since a network file system may remember that a name was missing.
+const SIGN: &str = "attempt-";
+
 /// How a checkpoint refers to a file in that folder.
 pub(super) fn shared_file(name: &str) -> String {
     format!("../{SHARED}/{name}")
@@ -75,6 +79,26 @@ impl Archive {
             return Err(format!("another job is running with its checkpoints in {location}").into());
         }
         Ok(Self { storage, location: location.clone() })
+    }
+
+    /// For a follower, which only adds to the checkpoints that the leader begins.
+    pub(super) fn visit(location: &Location, attempt: u64) -> Result<Self> {
+        let storage = location.open()?;
+        if storage.get(&format!("{SIGN}{attempt:016x}"), None)?.is_none() {
+            return Err(Error::refusal(format_args!(
+                "{location} is not the folder that process 0 has there; all processes must share it"
+            )));
+        }
+        Ok(Self { storage, location: location.clone() })
+    }
+
+    pub(super) fn leave_sign(&self, attempt: u64) -> Result<()> {
+        let names = self.storage.list("")?;
+        names
+            .iter()
+            .filter(|name| name.starts_with(SIGN))
+            .try_for_each(|old| self.storage.remove(old))?;
+        self.storage.put(&format!("{SIGN}{attempt:016x}"), b"\n".into())
     }
 
     pub(super) fn place(&self, id: u64) -> Place {

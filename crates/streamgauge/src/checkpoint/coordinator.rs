@@ -1,94 +1,88 @@
 //! Triggers checkpoints one at a time, publishes them, and commits the sinks' transactions.
 
-use std::collections::{HashMap, VecDeque};
-use std::sync::Arc;
+use std::collections::VecDeque;
 use std::time::Instant;
 
-use serde_bytes::ByteBuf;
 use streamgauge_monitor::AfterSavepoint;
-use streamgauge_monitor::status::{Completed, Outcome, Part};
+use streamgauge_monitor::status::{Completed, Outcome};
 
 use super::archive::Place;
 use super::format::Metadata;
-use super::keeper::Report;
-use super::liaison::Commit;
-use super::pending::{From, Pending};
+use super::gatherer::Gatherer;
+use super::pending::Pending;
 use super::restore::plan_hash;
-use super::upload::Uploads;
 use super::writer::Writer;
-use super::{Event, History, SavepointRequest};
+use super::{Answer, Event, History, Order, SavepointRequest};
 use crate::chain::Barrier;
+use crate::cluster::{Cause, Message};
 use crate::plan::Graph;
-use crate::runtime::{Failure, Job, now_ms};
+use crate::runtime::{Failure, Job};
 use crate::{Error, Result};
 
 /// It lasts for one attempt at running the job.
 pub(crate) struct Coordinator<'a> {
-    job: &'a Arc<Job>,
+    job: &'a Job,
     graph: &'a Graph,
     history: &'a mut History,
-    pending: Option<Pending>,
+    gatherer: Gatherer<'a>,
     savepoints: VecDeque<SavepointRequest>,
     /// One that is to be of the job once it has finished.
     last_savepoint: Option<SavepointRequest>,
     next_due: Option<Instant>,
     failed_in_a_row: u32,
-    /// The last reports of the subtasks that have ended, which stand for them from then on.
-    ended: HashMap<From, Box<Report>>,
-    /// The transactions that the next checkpoint to be published will commit, with their operators.
-    prepared: Vec<(usize, ByteBuf)>,
-    uploads: Uploads,
+    is_finishing: bool,
     /// Whether a checkpoint has saved input that this attempt read.
     pub(crate) has_progressed: bool,
 }
 
 impl<'a> Coordinator<'a> {
-    pub(crate) fn new(job: &'a Arc<Job>, graph: &'a Graph, history: &'a mut History) -> Self {
+    pub(crate) fn new(job: &'a Job, graph: &'a Graph, history: &'a mut History) -> Self {
         let schedule = job.settings.recovery.checkpoints.as_ref();
         Self {
             job,
             graph,
             history,
-            pending: None,
+            gatherer: Gatherer::new(job, graph),
             savepoints: VecDeque::new(),
             last_savepoint: None,
             next_due: schedule.map(|schedule| Instant::now() + schedule.interval),
             failed_in_a_row: 0,
-            ended: HashMap::new(),
-            prepared: Vec::new(),
-            uploads: Uploads::default(),
+            is_finishing: false,
             has_progressed: false,
         }
     }
 
     pub(crate) fn handle(&mut self, event: Event) {
-        let id = self.pending.as_ref().map(|pending| pending.barrier.id);
-        let outcome = match (event, &mut self.pending) {
-            (Event::Savepoint(request), _) => return self.savepoints.push_back(request),
-            (Event::Chunk { id: of, from, group, bytes }, Some(pending)) if Some(of) == id => {
-                pending.add_chunk(from, group, &bytes)
-            }
-            (Event::Report(mut report), _) if report.id.is_some() => {
-                // Those of a checkpoint that failed come before the subtask's report for the next.
-                self.prepared
-                    .extend(report.transactions.drain(..).map(|bytes| (report.from.0, bytes)));
-                if report.id == id { self.count(&report) } else { Ok(()) }
-            }
-            (Event::Report(report), _) => {
-                let from = report.from;
-                self.ended.insert(from, report);
-                self.count_ended(from)
-            }
-            _ => Ok(()),
+        let outcome = match event {
+            Event::Savepoint(request) => return self.savepoints.push_back(request),
+            Event::Peer(Message::Answer(answer)) => self.hear(answer),
+            event => self.gatherer.handle(event),
         };
         self.proceed(outcome);
+    }
+
+    fn hear(&mut self, answer: Answer) -> Result<()> {
+        match (answer, &mut self.gatherer.pending) {
+            (Answer::Part { id, from, bytes }, Some(pending)) if id == pending.barrier.id => {
+                self.gatherer.note_part(from, bytes);
+            }
+            (Answer::Share { id, share }, Some(pending)) if id == pending.barrier.id => {
+                pending.add_share(share.map_err(Cause::into_error)?)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_busy(&self) -> bool {
+        self.gatherer.pending.is_some()
     }
 
     /// Begins or gives up what is due, while the job runs. Returns when to be called again.
     pub(crate) fn tick(&mut self) -> Option<Instant> {
         let timeout = self.job.settings.recovery.timeout;
         if let Some(pending) =
-            self.pending.as_ref().filter(|pending| pending.began.elapsed() >= timeout)
+            self.gatherer.pending.as_ref().filter(|pending| pending.began.elapsed() >= timeout)
         {
             let (operator, subtask) = pending.awaited(self.graph).unwrap_or_default();
             let name = &self.graph.operators[operator].name;
@@ -97,7 +91,7 @@ impl<'a> Coordinator<'a> {
             )
             .into()));
         }
-        while self.pending.is_none() && !self.job.is_cancelled() {
+        while !self.is_busy() && !self.job.is_cancelled() {
             if self.job.is_suspending() && !self.history.has_ended {
                 self.trigger(true, None);
             } else if let Some(request) = self.savepoints.pop_front() {
@@ -117,21 +111,21 @@ impl<'a> Coordinator<'a> {
                 return self.next_due;
             }
         }
-        self.pending.as_ref().map(|pending| pending.began + timeout)
+        self.gatherer.pending.as_ref().map(|pending| pending.began + timeout)
     }
 
-    /// Once every subtask has ended, commits what they wrote last.
-    pub(crate) fn finish(&mut self) {
-        let savepoint = self.last_savepoint.take();
-        if savepoint.is_some() || (self.history.archive.is_some() && !self.history.has_ended) {
-            self.trigger(true, savepoint);
-        } else {
-            let last = self.ended.drain().flat_map(|(from, report)| {
-                report.transactions.into_iter().map(move |bytes| (from.0, bytes))
-            });
-            self.prepared.extend(last);
-            self.commit();
+    /// Once every subtask has ended, has what they wrote last committed. Says whether that is done.
+    pub(crate) fn finish(&mut self) -> bool {
+        if !self.is_busy() && !std::mem::replace(&mut self.is_finishing, true) {
+            let savepoint = self.last_savepoint.take();
+            if savepoint.is_some() || (self.history.archive.is_some() && !self.history.has_ended) {
+                self.trigger(true, savepoint);
+            } else {
+                self.gatherer.prepare_last();
+                self.commit(None);
+            }
         }
+        !self.is_busy()
     }
 
     fn trigger(&mut self, is_last: bool, savepoint: Option<SavepointRequest>) {
@@ -150,18 +144,15 @@ impl<'a> Coordinator<'a> {
                 Err(error) => return drop(request.reply.send(Err(error))),
             }
         }
-        job.stats.note_trigger(barrier, self.graph);
-        self.pending = Some(Pending::new(barrier, Writer::new(places), savepoint));
-        job.liaison.request(barrier);
-        job.wake_subtasks();
-        let outcome = Vec::from_iter(self.ended.keys().copied())
-            .into_iter()
-            .try_for_each(|from| self.count_ended(from));
+        let location = savepoint.as_ref().map(|_| places[0].location.to_string());
+        job.cluster.tell(&Message::Order(Order::Trigger { barrier, savepoint: location }));
+        let writer = Writer::new(places, "data".into());
+        let outcome = self.gatherer.begin(Pending::new(barrier, writer, savepoint));
         self.proceed(outcome);
     }
 
     fn place_for(&self, request: &SavepointRequest, id: u64) -> Result<Place> {
-        Place::at(&request.folder.join(&format!("savepoint-{}-{id}", &self.job.id[..12])))
+        Place::at(&request.folder.join(&format!("savepoint-{}-{id}", &self.job.run_id[..12])))
     }
 
     /// The folder is tried first, so that a job is not stopped for a savepoint that has no place.
@@ -177,35 +168,12 @@ impl<'a> Coordinator<'a> {
         is_in_time.then_some(()).ok_or_else(|| "the job is being stopped".into())
     }
 
-    fn count(&mut self, report: &Report) -> Result<()> {
-        let Some(pending) = &mut self.pending else { return Ok(()) };
-        let name = &self.graph.operators[report.from.0].name;
-        let added = pending.add(report, &mut self.uploads);
-        let bytes = added.map_err(|error| error.context(format!("operator {name:?}")))?;
-        let after_ms = pending.began.elapsed().as_millis() as u64;
-        self.job.stats.note_part(report.from, Part { after_ms, bytes });
-        Ok(())
-    }
-
-    /// A subtask that has ended counts as that, unless it has sent the barrier first.
-    fn count_ended(&mut self, from: From) -> Result<()> {
-        if self.pending.as_ref().is_none_or(|pending| pending.has_heard(from)) {
-            return Ok(());
-        }
-        let mut report = self.ended.remove(&from).expect("it has ended");
-        self.prepared.extend(report.transactions.drain(..).map(|bytes| (from.0, bytes)));
-        let outcome = self.count(&report);
-        self.ended.insert(from, report);
-        outcome
-    }
-
     /// Ends the pending checkpoint if it has failed or all have reported.
     fn proceed(&mut self, outcome: Result<()>) {
         let is_over = |pending: &mut Pending| outcome.is_err() || pending.is_complete(self.graph);
-        let Some(mut pending) = self.pending.take_if(is_over) else { return };
+        let Some(mut pending) = self.gatherer.pending.take_if(is_over) else { return };
         let (began, id, savepoint) = (pending.began, pending.barrier.id, pending.savepoint.take());
         let outcome = outcome.and_then(|()| self.publish(&mut pending));
-        self.uploads.end_checkpoint(outcome.is_ok());
         let outcome = outcome.map_err(|error| error.context(format!("checkpoint {id} failed")));
         let reply = outcome.as_ref().cloned().map_err(|error| error.to_string().into());
         match outcome {
@@ -222,7 +190,7 @@ impl<'a> Coordinator<'a> {
 
     /// Returns its path.
     fn publish(&mut self, pending: &mut Pending) -> Result<String> {
-        let (job, gathered) = (self.job, pending.began.elapsed());
+        let (job, gathered) = (self.job, elapsed_ms(pending));
         let mut metadata = Metadata {
             id: pending.barrier.id,
             job: job.name.clone(),
@@ -233,50 +201,36 @@ impl<'a> Coordinator<'a> {
             operators: Vec::new(),
         };
         pending.fill(&mut metadata, self.graph);
-        for (operator, transaction) in
-            self.prepared.iter().filter(|(operator, _)| self.committer(*operator).is_saved)
+        let theirs = std::mem::take(&mut pending.transactions);
+        for (operator, transaction) in self.gatherer.saved_transactions().into_iter().chain(theirs)
         {
-            metadata.operators[*operator].transactions.push(transaction.clone());
+            metadata.operators[operator].transactions.push(transaction);
         }
         pending.writer.publish(&metadata)?;
-        let (published, place) = (pending.began.elapsed(), pending.writer.places[0].clone());
+        self.gatherer.uploads.end_checkpoint(true);
         self.has_progressed |= pending.has_read;
-        self.commit();
 
-        let (path, committed) = (place.location.to_string(), pending.began.elapsed());
-        let [gathered, published, committed] =
-            [gathered, published, committed].map(|time| time.as_millis() as u64);
-        job.stats.note_outcome(Outcome::Completed(Completed {
+        let (writer, place) = (&pending.writer, pending.writer.places[0].clone());
+        let (path, published) = (place.location.to_string(), elapsed_ms(pending));
+        let referred: u64 = metadata.extents().map(|extent| extent.length).sum();
+        let completed = Completed {
             path: path.clone(),
-            written: pending.writer.written,
-            full_size: pending.writer.written
-                + metadata.extents().map(|extent| extent.length).sum::<u64>()
-                - pending.writer.data,
+            written: writer.written,
+            full_size: writer.written + referred - writer.data,
             snapshot_ms: gathered,
             publish_ms: published - gathered,
-            commit_ms: committed - published,
-        }));
+            commit_ms: 0,
+        };
+        self.commit(Some(completed.clone()));
+        let commit_ms = elapsed_ms(pending) - published;
+        job.stats.note_outcome(Outcome::Completed(Completed { commit_ms, ..completed }));
         self.history.published(place, &metadata, &job.settings.recovery);
         Ok(path)
     }
 
-    fn committer(&self, operator: usize) -> Commit {
-        self.job.liaison.committers.lock()[&operator].clone()
-    }
-
-    /// One that fails is in the latest checkpoint, as are those after it, so they are tried again
-    /// when the job restarts.
-    fn commit(&mut self) {
-        let mut prepared = std::mem::take(&mut self.prepared);
-        prepared.sort_by_cached_key(|(operator, _)| self.committer(*operator).is_saved);
-        for (operator, transaction) in prepared {
-            let committed = Error::catch(|| (self.committer(operator).call)(&transaction));
-            if let Err(error) = committed {
-                let (index, cause) = (Some(operator), error.context("cannot commit"));
-                let operator = self.graph.operators[operator].name.clone();
-                return self.job.fail(Failure { operator, index, subtask: 0, cause });
-            }
-        }
+    fn commit(&mut self, published: Option<Completed>) {
+        let order = Message::Order(Order::Commit(published));
+        self.job.cluster.commit_everywhere(self.job, &order, || self.gatherer.commit());
     }
 
     fn fail(&mut self, pending: Pending, cause: Error) {
@@ -295,16 +249,20 @@ impl<'a> Coordinator<'a> {
     }
 
     fn give_up(&mut self, pending: Pending, reason: String) {
-        self.job.liaison.abandon(pending.barrier.id);
-        self.job.wake_subtasks();
-        self.job.stats.note_outcome(Outcome::Failed { at_ms: now_ms(), reason });
+        let id = pending.barrier.id;
+        self.job.cluster.tell(&Message::Order(Order::Abandon { id, reason: reason.clone() }));
+        self.gatherer.abandon(id, reason);
         pending.writer.discard();
     }
 }
 
+fn elapsed_ms(pending: &Pending) -> u64 {
+    pending.began.elapsed().as_millis() as u64
+}
+
 impl Drop for Coordinator<'_> {
     fn drop(&mut self) {
-        if let Some(pending) = self.pending.take() {
+        if let Some(pending) = self.gatherer.pending.take() {
             self.give_up(pending, "the job failed or was cancelled meanwhile".into());
         }
     }

@@ -66,7 +66,7 @@ impl History {
 
     /// Has the job's next attempt start from the latest state, if there is any.
     pub(crate) fn restore(&mut self, job: &Job, graph: &Graph) -> Result<()> {
-        job.liaison.committers.lock().clear();
+        job.liaison.begin_attempt();
         let Some((place, metadata)) = self.choose()? else { return Ok(()) };
         let (location, id) = (place.location.to_string(), metadata.id);
         let is_named = self.origin.as_ref() == Some(&location);
@@ -96,6 +96,13 @@ impl History {
         *job.liaison.restored.lock() = Some(Arc::new(restored));
         job.stats.note_restore(id, location, is_named);
         Ok(())
+    }
+
+    /// Leaves a sign of an attempt for followers to find, and says where it starts from.
+    pub(crate) fn show_followers(&self, job: &Job, attempt: u64) -> Result<Option<String>> {
+        let mut shared = self.archive.iter().filter(|_| job.settings.cluster.size() > 1);
+        shared.try_for_each(|archive| archive.leave_sign(attempt))?;
+        Ok(job.liaison.restored.lock().as_ref().map(|restored| restored.place.location.to_string()))
     }
 
     /// Why a restart would lose input, if it would and that is not allowed.

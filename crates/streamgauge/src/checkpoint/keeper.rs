@@ -159,19 +159,30 @@ impl Keeper {
         })
     }
 
-    /// The first subtask to come here finishes what the last run left, while the others wait.
+    /// The first subtask of each process to come here finishes what the last run left, while the
+    /// others wait. Each process does, since their outputs may be on different disks.
     pub(crate) fn commit_with<C: Committer>(
         &self,
         committer: C,
     ) -> Result<Arc<Mutex<Vec<ByteBuf>>>> {
-        let mut committers = self.job.liaison.committers.lock();
-        if let std::collections::hash_map::Entry::Vacant(entry) = committers.entry(self.from.0) {
-            for transaction in self.saved().iter().flat_map(|(_, saved)| &saved.transactions) {
-                committer.commit(self.decode("a transaction", transaction)?)?;
-            }
-            committer.discard_uncommitted()?;
+        let (job, operator) = (&self.job, self.from.0);
+        let cell = job.liaison.committer_cell(operator);
+        if let vacant @ None = &mut *cell.lock() {
+            let in_turn = |step: &str, work: &dyn Fn() -> Result<()>| match C::IS_IN_MEMORY {
+                true => work(),
+                false => job.cluster.in_turn(
+                    job,
+                    (&format!("{step} of {operator}"), self.parallelism),
+                    work,
+                ),
+            };
+            in_turn("commit", &|| {
+                let mut saved = self.saved().into_iter().flat_map(|(_, saved)| &saved.transactions);
+                saved.try_for_each(|bytes| committer.commit(self.decode("a transaction", bytes)?))
+            })?;
+            in_turn("discard", &|| committer.discard_uncommitted())?;
             let call = Arc::new(move |bytes: &[u8]| committer.commit(codec::decode(bytes)?));
-            entry.insert(Commit { call, is_saved: !C::IS_IN_MEMORY });
+            *vacant = Some(Commit { call, is_saved: !C::IS_IN_MEMORY });
         }
         Ok(Arc::clone(&self.transactions))
     }
@@ -205,9 +216,7 @@ impl Keeper {
                 unclaimed.insert("keyed state".into());
             }
         }
-        if !saved.transactions.is_empty()
-            && !self.job.liaison.committers.lock().contains_key(&self.from.0)
-        {
+        if !saved.transactions.is_empty() && self.job.liaison.committer(self.from.0).is_none() {
             unclaimed.insert("transactions".into());
         }
         unclaimed.iter().try_for_each(|what| {

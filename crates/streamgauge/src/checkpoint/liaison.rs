@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Release};
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use parking_lot::Mutex;
-use streamgauge_metrics::Config;
 use streamgauge_monitor::AfterSavepoint;
 
 use super::Restored;
@@ -14,6 +13,8 @@ use super::keeper::Report;
 use super::storage::Location;
 use crate::Result;
 use crate::chain::Barrier;
+use crate::cluster::Message;
+use crate::runtime::Job;
 
 pub(crate) enum Event {
     /// The job's state has changed, or a worker has ended.
@@ -27,6 +28,8 @@ pub(crate) enum Event {
     },
     Report(Box<Report>),
     Savepoint(SavepointRequest),
+    /// From another process, in the present attempt.
+    Peer(Message),
 }
 
 pub(crate) struct SavepointRequest {
@@ -54,8 +57,8 @@ pub(crate) struct Liaison {
     /// Checkpoints up to this id have been given up on.
     abandoned: AtomicU64,
     pub(super) restored: Mutex<Option<Arc<Restored>>>,
-    /// By operator.
-    pub(super) committers: Mutex<HashMap<usize, Commit>>,
+    /// By operator. Each has a lock of its own, which is held while other processes are waited for.
+    committers: Mutex<HashMap<usize, Arc<Mutex<Option<Commit>>>>>,
     /// The name of a source that keeps no position.
     pub(super) forgetful_source: Mutex<Option<String>>,
 }
@@ -80,16 +83,19 @@ impl Liaison {
         let _ = self.events.send(event);
     }
 
-    /// Waits for a savepoint within `folder`, and returns its path.
-    pub(crate) fn savepoint(
-        &self,
-        folder: &str,
-        config: &Config,
-        after: AfterSavepoint,
-    ) -> Result<String> {
-        let (folder, (reply, outcome)) = (Location::parse(folder, config)?, channel());
-        self.send(Event::Savepoint(SavepointRequest { folder, after, reply }));
-        outcome.recv().map_err(|_| "the job ended or failed before the savepoint was taken")?
+    /// Another leader may give out the same ids again.
+    pub(super) fn begin_attempt(&self) {
+        self.committers.lock().clear();
+        self.requested.store(0, Release);
+        self.abandoned.store(0, Release);
+    }
+
+    pub(super) fn committer_cell(&self, operator: usize) -> Arc<Mutex<Option<Commit>>> {
+        Arc::clone(self.committers.lock().entry(operator).or_default())
+    }
+
+    pub(super) fn committer(&self, operator: usize) -> Option<Commit> {
+        self.committer_cell(operator).lock().clone()
     }
 
     pub(super) fn request(&self, barrier: Barrier) {
@@ -110,5 +116,22 @@ impl Liaison {
 
     pub(crate) fn is_abandoned(&self, id: u64) -> bool {
         id <= self.abandoned.load(Acquire)
+    }
+}
+
+impl Job {
+    /// Waits for a savepoint within `folder`, and returns its path.
+    pub(crate) fn savepoint(&self, folder: &str, after: AfterSavepoint) -> Result<String> {
+        if !self.settings.cluster.leads() {
+            return Err(format!("savepoints are taken by {}", self.settings.cluster.name(0)).into());
+        }
+        if let Some(absent) = self.cluster.roll().iter().position(|process| !process.is_present) {
+            return Err(
+                format!("the job is waiting for {}", self.settings.cluster.name(absent)).into()
+            );
+        }
+        let (folder, (reply, outcome)) = (Location::parse(folder, &self.config)?, channel());
+        self.liaison.send(Event::Savepoint(SavepointRequest { folder, after, reply }));
+        outcome.recv().map_err(|_| "the job ended or failed before the savepoint was taken")?
     }
 }

@@ -1,7 +1,10 @@
 //! A checkpoint that is being gathered.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
 use super::SavepointRequest;
 use super::format::{Extent, Metadata, SavedOperator, SavedSubtask};
@@ -21,8 +24,22 @@ pub(super) struct Pending {
     pub(super) writer: Writer,
     pub(super) savepoint: Option<SavepointRequest>,
     pub(super) has_read: bool,
+    /// The subtasks whose state has been taken. That of a follower's may have yet to be stored.
+    pub(super) taken: HashSet<From>,
+    /// Those of the followers, with their operators.
+    pub(super) transactions: Vec<(usize, ByteBuf)>,
     chunks: HashMap<From, Vec<(u16, Extent)>>,
     reported: HashMap<From, SavedSubtask>,
+}
+
+/// What a follower has stored for a checkpoint.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Share {
+    subtasks: HashMap<From, SavedSubtask>,
+    transactions: Vec<(usize, ByteBuf)>,
+    has_read: bool,
+    written: u64,
+    last_file: Option<String>,
 }
 
 impl Pending {
@@ -31,13 +48,15 @@ impl Pending {
         writer: Writer,
         savepoint: Option<SavepointRequest>,
     ) -> Self {
-        let (chunks, reported) = Default::default();
+        let (taken, transactions, chunks, reported) = Default::default();
         Self {
             barrier,
             began: Instant::now(),
             writer,
             savepoint,
             has_read: false,
+            taken,
+            transactions,
             chunks,
             reported,
         }
@@ -49,8 +68,36 @@ impl Pending {
         Ok(())
     }
 
-    pub(super) fn has_heard(&self, from: From) -> bool {
-        self.reported.contains_key(&from)
+    /// Whether so many subtasks of operators have reported.
+    pub(super) fn has_heard(&self, subtasks: usize) -> bool {
+        self.reported.len() == subtasks
+    }
+
+    pub(super) fn into_share(mut self, transactions: Vec<(usize, ByteBuf)>) -> Result<Share> {
+        self.writer.flush()?;
+        let (written, last_file) = (self.writer.written, self.writer.last_file());
+        Ok(Share {
+            subtasks: self.reported,
+            transactions,
+            has_read: self.has_read,
+            written,
+            last_file,
+        })
+    }
+
+    /// The folder of checkpoints is known to be shared. That of a savepoint may not be.
+    pub(super) fn add_share(&mut self, share: Share) -> Result<()> {
+        if let Some(file) = share.last_file.filter(|_| self.barrier.is_savepoint)
+            && let place = &self.writer.places[0]
+            && place.storage.get(&place.path_of(&file), Some(0..1))?.is_none()
+        {
+            return Err(format!("{} is not shared by all processes", place.location).into());
+        }
+        self.reported.extend(share.subtasks);
+        self.transactions.extend(share.transactions);
+        self.has_read |= share.has_read;
+        self.writer.written += share.written;
+        Ok(())
     }
 
     /// Returns the bytes of its state.
@@ -80,19 +127,19 @@ impl Pending {
         Ok(bytes)
     }
 
-    /// An operator and subtask that has yet to report.
+    /// An operator and subtask that has yet to report, or else whose state has yet to be stored.
     pub(super) fn awaited(&self, graph: &Graph) -> Option<From> {
-        let mut operators = graph.operators.iter().enumerate();
-        operators.find_map(|(index, operator)| {
-            (0..graph.tasks[operator.task].parallelism)
-                .map(|subtask| (index, subtask))
-                .find(|&from| !self.has_heard(from))
-        })
+        let subtasks = graph.operators.iter().enumerate().flat_map(|(index, operator)| {
+            (0..graph.tasks[operator.task].parallelism).map(move |subtask| (index, subtask))
+        });
+        let awaited = subtasks.filter(|from| !self.reported.contains_key(from));
+        awaited.min_by_key(|from| self.taken.contains(from))
     }
 
     pub(super) fn is_complete(&self, graph: &Graph) -> bool {
-        self.reported.len()
-            == graph.tasks.iter().map(|task| task.parallelism * task.operators.len()).sum::<usize>()
+        self.has_heard(
+            (0..graph.processes).map(|process| graph.operator_subtasks_in(process)).sum(),
+        )
     }
 
     /// Gives `metadata` its operators, without their transactions.

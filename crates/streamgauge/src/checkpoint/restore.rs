@@ -23,7 +23,7 @@ pub(crate) struct Restored {
 }
 
 /// It leaves out parallelism and chaining, which may change from run to run.
-pub(super) fn plan_hash(graph: &Graph) -> String {
+pub(crate) fn plan_hash(graph: &Graph) -> String {
     let describe = |operator: &crate::plan::Placed| {
         let inputs =
             Vec::from_iter(operator.node.inputs.iter().map(|input| (input.node, input.outlet)));

@@ -11,6 +11,8 @@ pub(super) const FILE_SIZE: usize = 16 << 20;
 /// what the savepoint has committed. Both places get the same files.
 pub(super) struct Writer {
     pub(super) places: Vec<Place>,
+    /// What the names of its files of data begin with.
+    stem: String,
     buffer: Vec<u8>,
     files: u32,
     /// Bytes in all, and those that are not `_metadata`.
@@ -19,12 +21,12 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub(super) fn new(places: Vec<Place>) -> Self {
-        Self { places, buffer: Vec::new(), files: 0, written: 0, data: 0 }
+    pub(super) fn new(places: Vec<Place>, stem: String) -> Self {
+        Self { places, stem, buffer: Vec::new(), files: 0, written: 0, data: 0 }
     }
 
     pub(super) fn add(&mut self, bytes: &[u8]) -> Result<Extent> {
-        let extent = Extent::of(format!("data-{}", self.files), self.buffer.len(), bytes);
+        let extent = Extent::of(self.file(self.files), self.buffer.len(), bytes);
         self.buffer.extend_from_slice(bytes);
         if self.buffer.len() >= FILE_SIZE {
             self.flush()?;
@@ -32,10 +34,19 @@ impl Writer {
         Ok(extent)
     }
 
-    fn flush(&mut self) -> Result<()> {
+    fn file(&self, number: u32) -> String {
+        format!("{}-{number}", self.stem)
+    }
+
+    /// The file of data that was written last, if any was.
+    pub(super) fn last_file(&self) -> Option<String> {
+        self.files.checked_sub(1).map(|number| self.file(number))
+    }
+
+    pub(super) fn flush(&mut self) -> Result<()> {
         if !self.buffer.is_empty() {
             let bytes = std::mem::take(&mut self.buffer);
-            self.put(&format!("data-{}", self.files), bytes)?;
+            self.put(&self.file(self.files), bytes)?;
             self.files += 1;
         }
         Ok(())

@@ -200,9 +200,14 @@ struct Outcome {
     error: Value,
 }
 
+/// A node that is being shut down gives these with the status 500.
+const LEAVING: [&str; 3] =
+    ["node_closed_exception", "node_disconnected_exception", "node_not_connected_exception"];
+
 /// Overload, or a node or a shard that is away.
-fn is_passing(status: u16) -> bool {
-    matches!(status, 408 | 429 | 502..=504)
+fn is_passing(status: u16, error: impl FnOnce() -> Option<Value>) -> bool {
+    let is_leaving = |error: Value| LEAVING.iter().any(|kind| error["type"] == *kind);
+    matches!(status, 408 | 429 | 502..=504) || (status == 500 && error().is_some_and(is_leaving))
 }
 
 impl Server for Cluster {
@@ -224,8 +229,9 @@ impl Server for Cluster {
             }
             Err(error) => return Ok(Again::all(bulk, items, error)),
         };
+        let error = || serde_json::from_slice::<Value>(&reply.body).ok()?.get("error").cloned();
         let outcomes = match reply.status.as_u16() {
-            status if is_passing(status) => {
+            status if is_passing(status, error) => {
                 return Ok(Again::all(
                     bulk,
                     items,
@@ -287,7 +293,7 @@ impl Cluster {
             let is_repeated = match status {
                 // A later version of a document must not be overwritten by an earlier one that is sent again.
                 ..300 => self.has_ids && repeated.contains(action),
-                _ if is_passing(status)
+                _ if is_passing(status, || Some(error.clone()))
                     || (self.handler)(&FailedDocument {
                         action,
                         document,

@@ -81,11 +81,12 @@ impl<T: 'static> Sink<T> for FileSink<T> {
         }
         create_folder(path).map_err(cannot_write(path))?;
         let staging = Staging { folder: path.clone(), prefix: format!(".{}-", ctx.writer_id()) };
+        let leftovers = staging.list().map_err(cannot_write(path))?;
         let parts = Parts {
-            stem: format!("part-{}-{}", &ctx.job.id[..16], ctx.subtask),
+            stem: format!("part-{}-{}", &ctx.job.run_id[..16], ctx.subtask),
             extension: self.extension,
             is_transactional: ctx.has_checkpoints(),
-            transactions: ctx.two_phase_commit(staging.clone())?,
+            transactions: ctx.two_phase_commit(Mover { folder: path.clone(), leftovers })?,
             staging,
             counter: Arc::clone(&self.parts),
             open: None,
@@ -121,10 +122,26 @@ impl Destination for Part {
 }
 
 /// Where a sink's parts wait to be committed: in its folder, hidden by a prefix of its own.
-#[derive(Clone)]
 struct Staging {
     folder: PathBuf,
     prefix: String,
+}
+
+impl Staging {
+    fn list(&self) -> io::Result<Vec<PathBuf>> {
+        let is_staged =
+            |entry: &fs::DirEntry| entry.file_name().to_string_lossy().starts_with(&self.prefix);
+        let entries =
+            fs::read_dir(&self.folder)?.filter(|entry| entry.as_ref().map_or(true, is_staged));
+        entries.map(|entry| Ok(entry?.path())).collect()
+    }
+}
+
+struct Mover {
+    folder: PathBuf,
+    /// They are listed before the other processes are heard from. So one that was frozen as it
+    /// started cannot take its successors' parts for leftovers.
+    leftovers: Vec<PathBuf>,
 }
 
 /// A part's two names within the folder.
@@ -136,7 +153,7 @@ struct Rename {
     to: String,
 }
 
-impl Committer for Staging {
+impl Committer for Mover {
     type Transaction = Rename;
 
     fn commit(&self, Rename { folder, from, to }: Rename) -> Result<()> {
@@ -151,15 +168,10 @@ impl Committer for Staging {
     }
 
     fn discard_uncommitted(&self) -> Result<()> {
-        let discard = |entry: io::Result<fs::DirEntry>| match entry? {
-            entry if entry.file_name().to_string_lossy().starts_with(&self.prefix) => {
-                fs::remove_file(entry.path())
-            }
-            _ => Ok(()),
-        };
-        fs::read_dir(&self.folder)
-            .and_then(|mut all| all.try_for_each(discard))
-            .map_err(cannot_write(&self.folder))
+        self.leftovers.iter().try_for_each(|path| match fs::remove_file(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed.map_err(cannot_write(path)),
+        })
     }
 }
 

@@ -119,15 +119,21 @@ struct Redis {
 }
 
 impl Redis {
+    fn connect(&self) -> RedisResult<Connection> {
+        let mut connection = self.client.get_connection_with_timeout(TIMEOUT)?;
+        connection.set_read_timeout(Some(TIMEOUT))?;
+        connection.set_write_timeout(Some(TIMEOUT))?;
+        // Without a login, a long command makes the server hang up, which would pass for an outage.
+        match redis::cmd("PING").exec(&mut connection) {
+            Err(error) if error.code() != Some("NOPERM") => Err(error),
+            _ => Ok(connection),
+        }
+    }
+
     /// Moves the start of `items` past those that succeed.
     fn pipeline(&mut self, bulk: &Bulk, items: &mut Range<usize>) -> RedisResult<()> {
         // After an error it is dropped, with the replies that are still on their way.
-        let mut connection = self
-            .connection
-            .take()
-            .map_or_else(|| self.client.get_connection_with_timeout(TIMEOUT), Ok)?;
-        connection.set_read_timeout(Some(TIMEOUT))?;
-        connection.set_write_timeout(Some(TIMEOUT))?;
+        let mut connection = self.connection.take().map_or_else(|| self.connect(), Ok)?;
         connection.send_packed_command(bulk.items(items.clone()))?;
         while items.start < items.end {
             if let Value::ServerError(error) = connection.recv_response()? {

@@ -46,8 +46,8 @@ impl<T: Data> Transactions<T> {
 }
 
 impl RuntimeContext {
-    /// Makes this sink transactional. Each subtask calls it as it opens, before it writes. The first
-    /// one's `committer` serves them all.
+    /// Makes this sink transactional. Each subtask calls it as it opens, before it writes. In each
+    /// process, the first one's `committer` serves them all.
     pub fn two_phase_commit<C: Committer>(
         &self,
         committer: C,

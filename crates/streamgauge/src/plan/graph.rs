@@ -14,7 +14,9 @@ pub(crate) struct Graph {
     pub(crate) operators: Vec<Placed>,
     /// Each comes after the tasks that feed it.
     pub(crate) tasks: Vec<TaskPlan>,
+    /// Of all processes. Worker `w` is in process `w % processes`.
     pub(crate) workers: usize,
+    pub(crate) processes: usize,
 }
 
 pub(crate) struct Placed {
@@ -50,7 +52,8 @@ pub(crate) struct Upstream {
     pub(crate) one_to_one: bool,
 }
 
-/// A chain of operators. Its subtask `i` runs on worker `first_worker + i`.
+/// A chain of operators. Its subtask `i` runs on worker `first_worker + i`, which is in
+/// process `i % processes`. So one-to-one edges stay within a process.
 pub(crate) struct TaskPlan {
     pub(crate) name: String,
     /// The head first.
@@ -82,7 +85,8 @@ impl Graph {
         if plan.nodes.is_empty() {
             return Err("the job has no source, so there is nothing to run".into());
         }
-        let mut graph = Self { operators: Vec::new(), tasks: Vec::new(), workers: 0 };
+        let processes = settings.cluster.size();
+        let mut graph = Self { operators: Vec::new(), tasks: Vec::new(), workers: 0, processes };
         for node in plan.nodes {
             graph.place(node, settings)?;
         }
@@ -96,6 +100,29 @@ impl Graph {
 
     pub(crate) fn head(&self, task: usize) -> &Placed {
         &self.operators[self.tasks[task].operators[0]]
+    }
+
+    /// How many workers each process has, since timely wants as many in each. Some may have no task.
+    pub(crate) fn threads(&self) -> usize {
+        self.workers.div_ceil(self.processes)
+    }
+
+    /// Timely numbers the workers of one process after another.
+    pub(crate) fn timely_index(&self, worker: usize) -> usize {
+        worker % self.processes * self.threads() + worker / self.processes
+    }
+
+    pub(crate) fn worker_at(&self, timely_index: usize) -> usize {
+        timely_index % self.threads() * self.processes + timely_index / self.threads()
+    }
+
+    pub(crate) fn subtasks_in(&self, task: &TaskPlan, process: usize) -> usize {
+        (process..task.parallelism).step_by(self.processes).len()
+    }
+
+    /// Of all operators together.
+    pub(crate) fn operator_subtasks_in(&self, process: usize) -> usize {
+        self.tasks.iter().map(|task| self.subtasks_in(task, process) * task.operators.len()).sum()
     }
 
     pub(crate) fn sinks(&self) -> usize {
@@ -270,8 +297,9 @@ impl Graph {
         let mut firsts = HashMap::<String, usize>::new();
         for task in &mut self.tasks {
             task.first_worker = *firsts.entry(task.group.clone()).or_insert_with(|| {
-                self.workers += widths[&task.group];
-                self.workers - widths[&task.group]
+                let first = self.workers.next_multiple_of(self.processes);
+                self.workers = first + widths[&task.group];
+                first
             });
         }
     }

@@ -14,6 +14,7 @@ use super::supervisor::Supervisor;
 use super::worker::Deployment;
 use super::{Job, metrics};
 use crate::checkpoint::{History, Liaison};
+use crate::cluster::Door;
 use crate::plan::{Graph, Plan};
 use crate::settings::Settings;
 use crate::time::Clocks;
@@ -45,10 +46,13 @@ impl Execution {
     pub(crate) fn start(name: &str, launch: Launch) -> Result<Self, JobError> {
         let Launch { plan, config, parameters, reporters: from_code, owns_process, .. } = launch;
         let settings = Settings::read(&config)?;
+        let leads = settings.cluster.leads();
         let watching = streamgauge_monitor::Settings::read(&config, owns_process)?;
+        let watching = if leads { watching } else { watching.only_showing() };
         let graph = Graph::new(plan, &settings).map_err(JobError::Plan)?;
         let reporters = Reporters::plan(&config, from_code);
-        let mut history = History::open(&settings.recovery).map_err(JobError::Recovery)?;
+        let history = leads.then(|| History::open(&settings.recovery)).transpose();
+        let mut history = history.map_err(JobError::Recovery)?;
         let (liaison, events) = Liaison::new();
         let job = Arc::new(Job::new(
             name.into(),
@@ -57,7 +61,10 @@ impl Execution {
             Clocks::default(),
             liaison,
         ));
-        history.restore(&job, &graph).map_err(JobError::Recovery)?;
+        history
+            .iter_mut()
+            .try_for_each(|history| history.restore(&job, &graph))
+            .map_err(JobError::Recovery)?;
         let deployment = Deployment::new(Arc::clone(&job), graph);
 
         let refused = |error: std::io::Error| JobError::System(error.into());
@@ -66,12 +73,14 @@ impl Execution {
         let process = job.settings.process_scope();
         let status = job.registry.group(process).built_in().add_group("Status");
         let reporters = reporters.start(&job.registry, &status)?;
-        let observed = Observed { job: Arc::clone(&job), reporters: reporters.roster() };
-        let monitor = Monitor::start(watching, observed::plan(&job, &deployment.graph), observed)?;
+        job.reporters.get_or_init(|| reporters.roster());
+        let plan = observed::plan(&job, &deployment.graph);
+        let monitor = Monitor::start(watching, plan, Observed { job: Arc::clone(&job) })?;
 
-        let supervisor = Supervisor { deployment, events, history };
+        let door = Door::open(&job, &deployment.graph)?;
+        let supervisor = Supervisor { deployment, events, door };
         let thread = std::thread::Builder::new().name("supervisor".into());
-        thread.spawn(|| supervisor.run()).map_err(refused)?;
+        thread.spawn(|| supervisor.run(history)).map_err(refused)?;
         Ok(Self { job, monitor, reporters, _sampler: sampler, _signals: signals })
     }
 

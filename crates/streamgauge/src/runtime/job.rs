@@ -1,19 +1,21 @@
 //! What the threads of one job share: how far it has come, and whether it should go on.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
+use streamgauge_metrics::reporters::Roster;
 use streamgauge_metrics::{Config, Registry, Scope};
 use streamgauge_monitor::Alerts;
 
 use super::journal::Journal;
 use crate::chain::{TaskTimes, Turn};
 use crate::checkpoint::{Event, Liaison, Stats};
+use crate::cluster::{Cluster, Ending};
 use crate::operators::{KeySample, SourceGauges};
 use crate::plan::Graph;
 use crate::settings::Settings;
@@ -29,20 +31,37 @@ pub(crate) struct Failure {
 }
 
 impl Failure {
+    fn of_engine(part: &str, cause: Error) -> Self {
+        Self { operator: part.into(), index: None, subtask: 0, cause }
+    }
+
     pub(crate) fn of_checkpoints(cause: Error) -> Self {
-        Self { operator: "Checkpoints".into(), index: None, subtask: 0, cause }
+        Self::of_engine("Checkpoints", cause)
+    }
+
+    pub(crate) fn of_cluster(cause: Error) -> Self {
+        Self::of_engine("Cluster", cause)
+    }
+
+    pub(super) fn of_workers(cause: Error) -> Self {
+        Self::of_engine("worker", cause)
     }
 }
 
 pub(crate) struct Job {
     pub(crate) name: String,
+    /// The same in all its processes.
     pub(crate) id: String,
+    /// Random, for the names of files that no other process or run may have.
+    pub(crate) run_id: String,
     pub(crate) registry: Registry,
     pub(crate) config: Config,
     pub(crate) settings: Settings,
     pub(crate) parameters: Parameters,
     pub(crate) clocks: Clocks,
     pub(crate) liaison: Liaison,
+    pub(crate) cluster: Cluster,
+    pub(crate) reporters: OnceLock<Roster>,
     pub(crate) stats: Stats,
     pub(crate) journal: Journal,
     pub(crate) alerts: Alerts,
@@ -52,7 +71,7 @@ pub(crate) struct Job {
     pub(crate) state_names: Mutex<HashMap<usize, Vec<String>>>,
     pub(crate) keyed_operators: usize,
     /// By the source's index among the operators, and its subtask.
-    source_gauges: Mutex<HashMap<(usize, usize), Arc<SourceGauges>>>,
+    pub(super) source_gauges: Mutex<HashMap<(usize, usize), Arc<SourceGauges>>>,
     pub(super) stopping: Arc<AtomicBool>,
     /// Whether stopping ends in a checkpoint, and not in the end of the input.
     suspends: AtomicBool,
@@ -70,7 +89,9 @@ struct Progress {
     since: Instant,
     /// The state that it ends in, unless it has failed.
     outcome: JobState,
-    unopened_subtasks: usize,
+    /// Its subtasks here, and in the leader each follower. A follower counts itself, since it may
+    /// have no subtask.
+    unopened: usize,
     live_workers: usize,
     threads: Vec<Thread>,
     subtasks: Vec<Waker>,
@@ -78,12 +99,13 @@ struct Progress {
 }
 
 impl Progress {
-    fn new(graph: &Graph) -> Self {
+    fn new(graph: &Graph, process: usize) -> Self {
+        let subtasks: usize = graph.tasks.iter().map(|task| graph.subtasks_in(task, process)).sum();
         Self {
             state: JobState::Initializing,
             since: Instant::now(),
             outcome: JobState::Finished,
-            unopened_subtasks: graph.tasks.iter().map(|task| task.parallelism).sum(),
+            unopened: subtasks + if process == 0 { graph.processes - 1 } else { 1 },
             live_workers: 0,
             threads: Vec::new(),
             subtasks: Vec::new(),
@@ -100,9 +122,14 @@ impl Job {
         clocks: Clocks,
         liaison: Liaison,
     ) -> Self {
+        let run_id = fastrand::Rng::new().u128(..);
         Self {
+            id: format!("{:032x}", settings.cluster.job_id(&name).unwrap_or(run_id)),
+            run_id: format!("{run_id:032x}"),
             name,
-            id: format!("{:032x}", fastrand::Rng::new().u128(..)),
+            cluster: Cluster::new(&settings),
+            reporters: OnceLock::new(),
+            progress: Mutex::new(Progress::new(graph, settings.cluster.process())),
             registry: Registry::new(clocks.monotonic.clone(), settings.series_limit),
             suspends: AtomicBool::new(settings.recovery.checkpoints.is_some()),
             config,
@@ -122,7 +149,6 @@ impl Job {
             cut_short: AtomicBool::new(false),
             sinks: graph.sinks(),
             started: Instant::now(),
-            progress: Mutex::new(Progress::new(graph)),
             changed: Condvar::new(),
         }
     }
@@ -172,10 +198,14 @@ impl Job {
     pub(crate) fn stop_once(&self, suspends: bool) -> bool {
         let is_in_time = !self.is_stopping();
         if is_in_time {
-            self.suspends.store(suspends, SeqCst);
-            self.stop();
+            self.stop_as(suspends);
         }
         is_in_time
+    }
+
+    pub(super) fn stop_as(&self, suspends: bool) {
+        self.suspends.store(suspends, SeqCst);
+        self.stop();
     }
 
     /// The last checkpoint has been taken.
@@ -203,7 +233,7 @@ impl Job {
     }
 
     /// Whether it has been told to stop or to cancel.
-    pub(super) fn is_ending(&self) -> bool {
+    pub(crate) fn is_ending(&self) -> bool {
         self.is_stopping() || self.progress.lock().outcome == JobState::Canceled
     }
 
@@ -268,10 +298,10 @@ impl Job {
         self.progress.lock().threads.push(std::thread::current());
     }
 
-    pub(super) fn subtask_opened(&self) {
+    pub(super) fn note_opened(&self) {
         let mut progress = self.progress.lock();
-        progress.unopened_subtasks -= 1;
-        if progress.unopened_subtasks == 0 && progress.state == JobState::Initializing {
+        progress.unopened -= 1;
+        if progress.unopened == 0 && progress.state == JobState::Initializing {
             self.enter(&mut progress, JobState::Running);
             self.liaison.send(Event::Changed);
         }
@@ -301,13 +331,34 @@ impl Job {
         verdict.ok()
     }
 
-    pub(super) fn await_restart(&self, delay: Duration) {
+    /// A follower does not know the delay.
+    pub(super) fn await_restart(&self, delay: Option<Duration>) {
         let mut progress = self.progress.lock();
         self.enter(&mut progress, JobState::Restarting);
-        if let Some(Failure { operator, subtask, cause, .. }) = &progress.failure {
-            tracing::warn!(
-                "operator {operator:?} failed in subtask {subtask}: {cause}; restarting in {delay:.1?}"
-            );
+        let when = delay.map(|delay| format!(" in {delay:.1?}")).unwrap_or_default();
+        match &progress.failure {
+            Some(Failure { operator, index: Some(_), subtask, cause }) => tracing::warn!(
+                "operator {operator:?} failed in subtask {subtask}: {cause}; restarting{when}"
+            ),
+            Some(Failure { cause, .. }) => tracing::warn!("{cause}; restarting{when}"),
+            None => {}
+        }
+    }
+
+    /// How it would end now.
+    pub(crate) fn ending(&self) -> Ending {
+        let progress = self.progress.lock();
+        let failure = progress.failure.as_ref().map(Into::into);
+        Ending { outcome: progress.outcome, failure, was_cut_short: self.was_cut_short() }
+    }
+
+    /// For a follower, whose own failure may be no more than an effect of the leader's.
+    pub(super) fn adopt(&self, Ending { outcome, failure, was_cut_short }: Ending) {
+        self.cut_short.store(was_cut_short, Relaxed);
+        let has_finished = outcome == JobState::Finished && failure.is_none();
+        self.progress.lock().failure = failure.map(Into::into);
+        if !has_finished {
+            self.halt(outcome, None);
         }
     }
 
@@ -320,7 +371,7 @@ impl Job {
         if self.is_stopping() || progress.outcome == JobState::Canceled {
             return false;
         }
-        *progress = Progress::new(graph);
+        *progress = Progress::new(graph, self.settings.cluster.process());
         self.journal.begin_attempt(graph, self.journal.restarts() + 1);
         self.cancelled.store(false, SeqCst);
         drop(progress);

@@ -25,8 +25,8 @@ impl Journal {
         journal
     }
 
-    /// It has no checkpoints or reporters.
-    pub(super) fn status(&self) -> Status {
+    /// It has no checkpoints, reporters or processes.
+    pub(crate) fn status(&self) -> Status {
         self.0.lock().clone()
     }
 
@@ -49,7 +49,7 @@ impl Journal {
         status.entered.push((state, now_ms()));
     }
 
-    pub(super) fn note_subtask(&self, task: usize, index: usize, note: impl FnOnce(&mut Life)) {
+    pub(crate) fn note_subtask(&self, task: usize, index: usize, note: impl FnOnce(&mut Life)) {
         note(&mut self.0.lock().subtasks[task][index]);
     }
 

@@ -7,8 +7,11 @@
 mod assemble;
 mod exchange;
 mod execution;
+mod follower;
 mod job;
 mod journal;
+mod leader;
+mod mesh;
 mod metrics;
 mod observed;
 mod signals;
@@ -20,3 +23,4 @@ pub(crate) use exchange::{Wire, broadcast_wire, keyed_wire, local_wire, serde_wi
 pub(crate) use execution::{Execution, Launch};
 pub(crate) use job::{Failure, Job};
 pub(crate) use journal::now_ms;
+pub(crate) use observed::KeysAndSplits;

@@ -1,10 +1,12 @@
 //! A job as the monitor sees it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use streamgauge_metrics::accumulators::Accumulators;
 use streamgauge_metrics::reporters::Roster;
-use streamgauge_metrics::{MetricGroup, Scope, Snapshot};
+use streamgauge_metrics::{MetricGroup, Registry, Scope, Snapshot};
 use streamgauge_monitor::status::Status;
 use streamgauge_monitor::{AfterSavepoint, Alerts, Names, plan as shown};
 
@@ -13,17 +15,50 @@ use crate::plan::{Graph, Input, Role, Routing, Upstream};
 
 pub(super) struct Observed {
     pub(super) job: Arc<Job>,
-    pub(super) reporters: Roster,
+}
+
+/// The names that a follower's findings would need, by operator and subtask.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct KeysAndSplits {
+    hot_keys: BTreeMap<(usize, usize), String>,
+    splits: BTreeMap<(usize, usize, u32), String>,
+}
+
+impl Job {
+    pub(crate) fn keys_and_splits(&self) -> KeysAndSplits {
+        let mut names = KeysAndSplits::default();
+        let places = Vec::from_iter(self.key_samples.lock().keys().copied());
+        for place in places {
+            names.hot_keys.extend(self.hot_key(place).map(|key| (place, key)));
+        }
+        for (&(source, subtask), gauges) in &*self.source_gauges.lock() {
+            let splits = gauges.split_names.lock().clone().into_iter();
+            names.splits.extend(splits.map(|(split, name)| ((source, subtask, split), name)));
+        }
+        names
+    }
+
+    fn hot_key(&self, place: (usize, usize)) -> Option<String> {
+        let sample = Arc::clone(self.key_samples.lock().get(&place)?);
+        sample.hottest(self.clocks.monotonic.now()).map(|(key, _)| key)
+    }
 }
 
 impl streamgauge_monitor::Job for Observed {
     fn snapshot(&self) -> Snapshot {
-        self.job.registry.snapshot()
+        self.job.cluster.snapshot(&self.job)
     }
 
     fn status(&self) -> Status {
-        let checkpoints = self.job.stats.checkpoints();
-        Status { checkpoints, reporters: self.reporters.health(), ..self.job.journal.status() }
+        let Job { stats, reporters, cluster, journal, .. } = &*self.job;
+        let mut reporters = reporters.get().map(Roster::health).unwrap_or_default();
+        reporters.extend(cluster.failing_reporters());
+        Status {
+            checkpoints: stats.checkpoints(),
+            reporters,
+            processes: cluster.roll(),
+            ..journal.status()
+        }
     }
 
     fn accumulators(&self, includes: &dyn Fn(usize, usize) -> bool) -> Accumulators {
@@ -32,11 +67,14 @@ impl streamgauge_monitor::Job for Observed {
 
     fn metric_group(&self) -> MetricGroup {
         let Job { registry, settings, id, name, .. } = &*self.job;
+        // Only the leader reports on the job as a whole.
+        let registry = if settings.cluster.leads() { registry } else { &Registry::default() };
         registry.group(Scope::job_manager(&settings.host).job(id, name)).built_in()
     }
 
     fn alerts(&self) -> Alerts {
-        self.job.alerts.clone()
+        // Those of a follower go to the leader.
+        if self.job.settings.cluster.leads() { self.job.alerts.clone() } else { Alerts::default() }
     }
 
     fn cancel(&self) {
@@ -44,21 +82,23 @@ impl streamgauge_monitor::Job for Observed {
     }
 
     fn savepoint(&self, folder: &str, after: AfterSavepoint) -> Result<String, String> {
-        self.job
-            .liaison
-            .savepoint(folder, &self.job.config, after)
-            .map_err(|error| error.to_string())
+        self.job.savepoint(folder, after).map_err(|error| error.to_string())
     }
 }
 
 impl Names for Observed {
     fn hot_key(&self, operator: usize, subtask: usize) -> Option<String> {
-        let sample = Arc::clone(self.job.key_samples.lock().get(&(operator, subtask))?);
-        sample.hottest(self.job.clocks.monotonic.now()).map(|(key, _)| key)
+        let place = (operator, subtask);
+        self.job
+            .hot_key(place)
+            .or_else(|| self.job.cluster.find_name(|names| names.hot_keys.get(&place)))
     }
 
     fn split(&self, source: usize, subtask: usize, split: u32) -> Option<String> {
-        self.job.source_gauges(source, subtask).split_names.lock().get(&split).cloned()
+        let own = self.job.source_gauges(source, subtask).split_names.lock().get(&split).cloned();
+        own.or_else(|| {
+            self.job.cluster.find_name(|names| names.splits.get(&(source, subtask, split)))
+        })
     }
 
     fn states(&self, operator: usize) -> Vec<String> {
@@ -103,11 +143,10 @@ pub(super) fn plan(job: &Job, graph: &Graph) -> shown::Plan {
         id: job.id.clone(),
         name: job.name.clone(),
         host: settings.host.clone(),
-        tm_id: settings.tm_id.clone(),
+        process: settings.cluster.process(),
         tasks: tasks.collect(),
         operators: operators.collect(),
         workers: graph.workers,
-        cores: std::thread::available_parallelism().ok().map(usize::from),
         parallelism: settings.parallelism,
         key_groups: settings.key_groups.into(),
         checkpoints: settings.recovery.shown_schedule(),

@@ -1,17 +1,20 @@
-//! The thread that sees a job through: it starts the workers, has checkpoints taken, and starts the
-//! workers again after a failure. No two attempts ever run at once.
+//! The thread that sees a job through in one process: it starts the workers, and starts them again
+//! after a failure. No two attempts ever run at once.
 
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use timely::communication::WorkerGuards;
+use timely::execute::execute_from;
 use timely::{CommunicationConfig, WorkerConfig};
 
+use super::mesh::Mesh;
 use super::worker::{self, Deployment};
 use super::{Failure, Job};
-use crate::checkpoint::{Coordinator, Event, History, Restarts};
-use crate::{Error, JobState, Result};
+use crate::checkpoint::{Event, History};
+use crate::cluster::{Door, Message};
+use crate::{Error, Result};
 
 /// How long a job that is ending waits for a worker that is stuck in a user's function.
 const GRACE: Duration = Duration::from_millis(500);
@@ -21,105 +24,95 @@ const RESTART_GRACE: Duration = Duration::from_secs(180);
 pub(super) struct Supervisor {
     pub(super) deployment: Arc<Deployment>,
     pub(super) events: Receiver<Event>,
-    pub(super) history: History,
+    pub(super) door: Option<Door>,
+}
+
+/// Dropping them waits for their threads, in this order.
+pub(super) struct Workers {
+    _threads: WorkerGuards<()>,
+    mesh: Option<Mesh>,
 }
 
 impl Supervisor {
-    pub(super) fn run(mut self) {
+    /// Only the leader has a history.
+    pub(super) fn run(self, history: Option<History>) {
         let job = Arc::clone(&self.deployment.job);
-        if let Err(cause) = Error::catch(|| self.attempts(&job)) {
-            job.fail(Failure::of_checkpoints(cause));
+        let ran = Error::catch(|| {
+            history.map_or_else(|| self.follow(&job), |history| self.lead(&job, history));
+            Ok(())
+        });
+        ran.unwrap_or_else(|cause| job.fail(Failure::of_checkpoints(cause)));
+        if job.settings.cluster.leads() {
+            job.cluster.conclude(&job);
         }
-        // Whoever waits for the job may start another on the same folder at once.
+        // Whoever waits for the job may start another on the same folder and port at once.
         drop(self);
         job.end();
     }
 
-    fn attempts(&mut self, job: &Arc<Job>) -> Result<()> {
-        let mut restarts = Restarts::new(&job.settings.recovery);
-        let mut workers = Some(self.start_workers()?);
-        loop {
-            let has_progressed = workers.is_some() && self.coordinate(job);
-            let delay = job.restart_verdict(|failure| {
-                if failure.cause.is_refusal() {
-                    return Err(None);
-                }
-                let delay = restarts.after_failure(job.runtime(), has_progressed)?;
-                History::gap(job)
-                    .map_or(Ok(delay), |gap| Err(Some(format!("not restarted, since {gap}"))))
-            });
-            let has_ended = |job: &Job| job.live_workers() == 0;
-            if delay.is_some() {
-                self.wait(RESTART_GRACE, |job| has_ended(job) || job.is_ending());
-            }
-            if !self.wait(GRACE, has_ended) {
-                tracing::warn!("a function is still running, and is left behind");
-                // Dropping the guards would wait for it.
-                std::mem::forget(workers);
-                return Ok(());
-            }
-            drop(workers);
-            let Some(delay) = delay else { return Ok(()) };
-            job.await_restart(delay);
-            self.wait(delay, Job::is_ending);
-            if !job.restart(&self.deployment.graph) {
-                return Ok(());
-            }
-            let restored = self.history.restore(job, &self.deployment.graph);
-            let started = restored.and_then(|()| self.start_workers());
-            workers = started.map_err(|cause| job.fail(Failure::of_checkpoints(cause))).ok();
-        }
-    }
-
-    fn start_workers(&self) -> Result<WorkerGuards<()>> {
+    pub(super) fn start_workers(&self, attempt: u64) -> Result<Workers, Failure> {
         let deployment = Arc::clone(&self.deployment);
-        let (job, workers) = (&self.deployment.job, deployment.graph.workers);
-        let config = timely::Config {
-            communication: CommunicationConfig::Process(workers),
-            worker: WorkerConfig::default().idle_spin(Duration::ZERO),
-        };
-        job.expect_workers(workers);
-        timely::execute(config, move |worker| worker::run(worker, &deployment)).map_err(|error| {
-            job.expect_workers(0);
-            format!("cannot start the workers: {error}").into()
-        })
-    }
-
-    /// Until the workers have ended or been told to. Returns whether a checkpoint saved new input.
-    fn coordinate(&mut self, job: &Arc<Job>) -> bool {
-        let mut coordinator = Coordinator::new(job, &self.deployment.graph, &mut self.history);
-        while !job.is_cancelled() {
-            // A worker's last report comes before its end, so none is missed.
-            let have_ended = job.live_workers() == 0;
-            self.events
-                .try_iter()
-                .take_while(|_| !job.is_cancelled())
-                .for_each(|event| coordinator.handle(event));
-            if have_ended && !job.is_cancelled() {
-                coordinator.finish();
-                break;
+        let (job, threads) = (&self.deployment.job, deployment.graph.threads());
+        let refused =
+            |error| Failure::of_workers(format!("cannot start the workers: {error}").into());
+        let (mesh, builders) = match &self.door {
+            Some(door) => {
+                let mesh =
+                    door.links(attempt).and_then(|links| Mesh::new(job, attempt, links, threads));
+                mesh.map(|(mesh, builders)| (Some(mesh), builders)).map_err(Failure::of_cluster)?
             }
-            let until = (job.state().0 == JobState::Running).then(|| coordinator.tick()).flatten();
-            if job.live_workers() > 0 && !job.is_cancelled() {
-                next_event(&self.events, until)
-                    .into_iter()
-                    .for_each(|event| coordinator.handle(event));
+            None => (None, CommunicationConfig::Process(threads).try_build().map_err(refused)?.0),
+        };
+        job.expect_workers(threads);
+        let config = WorkerConfig::default().idle_spin(Duration::ZERO);
+        match execute_from(builders, Box::new(()), config, move |worker| {
+            worker::run(worker, &deployment)
+        }) {
+            Ok(threads) => Ok(Workers { _threads: threads, mesh }),
+            Err(error) => {
+                job.expect_workers(0);
+                std::mem::forget(mesh.inspect(Mesh::close));
+                Err(refused(error))
             }
         }
-        coordinator.has_progressed
+    }
+
+    /// For workers that have ended or been told to. Says whether all of them have.
+    pub(super) fn join(&self, workers: Option<Workers>, restarts: bool) -> bool {
+        workers.iter().flat_map(|workers| &workers.mesh).for_each(Mesh::close);
+        let have_ended = |job: &Job| job.live_workers() == 0;
+        if restarts {
+            self.wait(RESTART_GRACE, |job| have_ended(job) || job.is_ending());
+        }
+        let have_ended = self.wait(GRACE, have_ended);
+        if !have_ended {
+            tracing::warn!("a function is still running, and is left behind");
+            std::mem::forget(workers);
+        }
+        have_ended
     }
 
     /// Says whether `is_over` came true in time. What the last attempt still reports is dropped.
-    fn wait(&self, longest: Duration, is_over: impl Fn(&Job) -> bool) -> bool {
+    pub(super) fn wait(&self, longest: Duration, is_over: impl Fn(&Job) -> bool) -> bool {
         let until = Instant::now() + longest;
-        while !is_over(&self.deployment.job) && next_event(&self.events, Some(until)).is_some() {}
+        while !is_over(&self.deployment.job) && self.next_event(Some(until)).is_some() {}
         is_over(&self.deployment.job)
+    }
+
+    pub(super) fn next_event(&self, until: Option<Instant>) -> Option<Event> {
+        match until {
+            Some(until) => {
+                self.events.recv_timeout(until.saturating_duration_since(Instant::now())).ok()
+            }
+            None => self.events.recv().ok(),
+        }
     }
 }
 
-fn next_event(events: &Receiver<Event>, until: Option<Instant>) -> Option<Event> {
-    match until {
-        Some(until) => events.recv_timeout(until.saturating_duration_since(Instant::now())).ok(),
-        None => events.recv().ok(),
+/// Tells the other processes that the job is stopping, once, whichever of them it began in.
+pub(super) fn pass_on_stop(job: &Job, has_told: &mut bool) {
+    if job.is_stopping() && !std::mem::replace(has_told, true) {
+        job.cluster
+            .tell(&Message::Stop { suspends: job.is_suspending(), failure: job.ending().failure });
     }
 }

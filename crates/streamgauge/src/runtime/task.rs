@@ -142,7 +142,7 @@ impl Task {
             *head = Some(assembly.open(subtask, accumulators)?);
             subtask.metrics.opened_in(Duration::from_nanos(subtask.turn.now() - began));
             subtask.note(|life| life.opened_ms = Some(now_ms()));
-            subtask.deployment.job.subtask_opened();
+            subtask.deployment.job.note_opened();
         }
         let head = head.as_mut().expect("a subtask that has ended gets no more turns");
         let flow = head.run()?;

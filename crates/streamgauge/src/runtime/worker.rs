@@ -40,13 +40,14 @@ impl Deployment {
             };
             times[index] = (0..task.parallelism).map(of_subtask).collect();
         }
-        let threads = (0..graph.workers).map(|_| WorkerThread::default()).collect();
+        let threads =
+            (0..graph.threads() * graph.processes).map(|_| WorkerThread::default()).collect();
         Arc::new(Self { job, graph, times, threads })
     }
 }
 
 pub(super) fn run(worker: &mut Worker, deployment: &Arc<Deployment>) {
-    let (job, subtask) = (&deployment.job, worker.index());
+    let (job, subtask) = (&deployment.job, deployment.graph.worker_at(worker.index()));
     deployment.threads[subtask].enter();
     job.worker_started();
     // Tasks catch their own panics. One that got past this would leave the other workers waiting.
@@ -56,7 +57,7 @@ pub(super) fn run(worker: &mut Worker, deployment: &Arc<Deployment>) {
             Ok(())
         });
         if let Err(cause) = outcome {
-            job.fail(Failure { operator: "worker".into(), index: None, subtask, cause });
+            job.fail(Failure { subtask, ..Failure::of_workers(cause) });
         }
     };
     guarded(&|worker| {
@@ -79,7 +80,7 @@ fn build(scope: Scope<'_, ()>, deployment: &Arc<Deployment>) {
         builders.iter().map(|builder| builder.operator_info().address).collect();
     let subtasks: Vec<Option<Subtask>> = (graph.tasks.iter().enumerate())
         .map(|(index, task)| {
-            let subtask = task.subtask_on(worker.index())?;
+            let subtask = task.subtask_on(graph.worker_at(worker.index()))?;
             let activator = worker.sync_activator_for(addresses[index].to_vec());
             Some(Subtask::new(deployment, index, subtask, activator))
         })
@@ -97,6 +98,7 @@ fn build(scope: Scope<'_, ()>, deployment: &Arc<Deployment>) {
         for (position, (upstream, input)) in task.inputs.iter().zip(&head.node.inputs).enumerate() {
             let (writer, inlet) = input.wire.connect(&Edge {
                 worker,
+                deployment,
                 from: side(upstream.task),
                 to: side(index),
                 target_id: &head.id,
@@ -104,7 +106,6 @@ fn build(scope: Scope<'_, ()>, deployment: &Arc<Deployment>) {
                 keeps_splits: task.continues_its_input(),
                 has_watermarks: graph.operators[input.node].has_watermarks,
                 feed: &input.feed,
-                key_groups: deployment.job.settings.key_groups,
             });
             let reader = Reader { operator: task.operators[0], input: position };
             assemblies[upstream.task].writers.extend(writer.map(|writer| (reader, writer)));

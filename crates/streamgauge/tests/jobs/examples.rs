@@ -16,7 +16,11 @@ fn sample() -> PathBuf {
 }
 
 pub fn path_of(example: &str) -> PathBuf {
-    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("examples").join(example)
+    let test = std::env::current_exe().unwrap();
+    let mut places = test.ancestors().map(|folder| folder.join("examples").join(example));
+    places
+        .find(|path| path.is_file())
+        .expect("cargo test builds the examples, unless --test is given")
 }
 
 fn example(name: &str, args: &[&str]) -> Process {

@@ -196,19 +196,28 @@ fn numbers_in_quotes_and_nested_fields_give_the_clean_result() {
         #[serde(rename = "user.id")]
         id: Option<u32>,
     }
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Visit {
+        user: Option<Note>,
+    }
+    let visit = || Ok(vec![Visit { user: Some(note(7, "42")) }]);
+    assert_eq!(read("User.ID,User.Text\n7,42", Csv::default(), 1), visit());
     let clean = || Ok(vec![Order { user: note(7, "42"), price: 9.5, is_paid: true, coupon: None }]);
     for json in [
         r#"{"user":{"id":"7","text":42},"price":" 9.5","is_paid":"true"}"#,
         r#"{"user.id":7.0,"user.text":"42","price":9.5,"is_paid":true,"coupon":null}"#,
     ] {
         assert_eq!(read(json, JsonLines::default(), 1), clean());
+        assert_eq!(read(json, JsonLines::default(), 1), visit());
         assert_eq!(read(json, JsonLines::default(), 1), Ok(vec![Flat { id: Some(7) }]));
     }
     let header = "Orders\nuser.id;user.text;Price;Is Paid;Coupon\n";
     assert_eq!(read(format!("{header} 7;42;9,5;TRUE;"), Csv::default(), 1), clean());
-    for (row, cause) in
-        [("7;42;1,234;TRUE;", "may set off thousands"), ("7.5;42;1;TRUE;", "id is \"7.5\"")]
-    {
+    for (row, cause) in [
+        ("7;42;1,234;TRUE;", "may set off thousands"),
+        ("7.000;42;1;TRUE;", "may set off thousands"),
+        ("7.5;42;1;TRUE;", "id is \"7.5\""),
+    ] {
         let error = read(format!("{header}{row}"), Csv::<Order>::default(), 1).unwrap_err();
         assert!(error.contains("line 3") && error.contains(cause), "{error}");
     }

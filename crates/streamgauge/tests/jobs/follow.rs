@@ -141,3 +141,23 @@ fn a_resumed_job_reads_what_was_rotated_away_while_it_was_down() {
     let error = log.follow().0.wait().unwrap_err().to_string();
     assert!(error.contains("no longer in its folder"), "{error}");
 }
+
+#[test]
+fn a_log_that_had_no_row_at_the_checkpoint_is_known_again_among_many_old_ones() {
+    for (has_header, is_copied) in [(false, false), (false, true), (true, false), (true, true)] {
+        let mut log = Log::new();
+        (2..2000).for_each(|old| log.add(&format!("app.log.{old}"), "999999\n"));
+        fs::write(log.path("app.log"), if has_header { "number\n" } else { "" }).unwrap();
+        let job = log.follow();
+        until(|| job.0.metrics().named("numberOfCompletedCheckpoints").sum() > Some(3.0));
+        job.stop();
+        log.write(3);
+        if is_copied {
+            log.copy_and_empty("app.log.1")
+        } else {
+            log.rename("app.log.1")
+        }
+        log.write(3);
+        log.follow().expect(0..6);
+    }
+}

@@ -5,6 +5,7 @@ mod alerts;
 mod async_map;
 mod backpressure;
 mod checkpoints;
+mod cluster;
 mod connectors;
 mod diagnosis;
 mod examples;

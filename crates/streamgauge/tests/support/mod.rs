@@ -73,6 +73,11 @@ impl Process {
         self.child.stdin.as_mut().unwrap().write_all(text.as_ref()).unwrap();
     }
 
+    #[allow(dead_code, reason = "only some crates enter its namespaces")]
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn signal(&self, name: &str) {
         let kill = format!("kill -s {name} {}", self.child.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());

@@ -6,7 +6,7 @@ use csv::ByteRecord;
 use serde_json::Map;
 
 use super::CsvRows;
-use super::loose::{Loose, fields_of};
+use super::loose::{Loose, fields_of, respelt};
 use crate::connectors::{Decoder, Format, Head, Record, Start};
 use crate::{Data, Result};
 
@@ -30,7 +30,8 @@ impl<T: Data> Format for Csv<T> {
         let decoder = |rows: CsvRows| {
             let spelt = |(column, name): (usize, &String)| {
                 let field = fields.iter().find(|field| rows.column(field) == Some(column));
-                field.map_or_else(|| name.clone(), ToString::to_string)
+                let within = || name.contains('.').then(|| respelt(name.clone(), fields));
+                field.map(ToString::to_string).or_else(within).unwrap_or_else(|| name.clone())
             };
             let names = Vec::from_iter(rows.header().iter().enumerate().map(spelt));
             let mut outer = names.iter().filter_map(|name| Some(name.split_once('.')?.0));

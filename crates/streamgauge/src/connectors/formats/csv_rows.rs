@@ -38,7 +38,9 @@ impl CsvRows {
             .flat_map(|(index, _)| DELIMITERS.map(|by| Self::new(index, &lines[index..], by)));
         let known = |rows: &Self| {
             let has_within = |name: &str| {
-                rows.header.iter().any(|known| known.split_once('.').is_some_and(|it| it.0 == name))
+                rows.header
+                    .iter()
+                    .any(|known| known.split_once('.').is_some_and(|it| bare(it.0) == bare(name)))
             };
             wanted.iter().filter(|name| rows.column(name).is_some() || has_within(name)).count()
         };
@@ -81,7 +83,6 @@ impl CsvRows {
     /// The index of the column with this name, or else with one that differs in case, spaces, `_` and `-`.
     pub fn column(&self, name: &str) -> Option<usize> {
         let exact = self.header.iter().position(|known| known == name);
-        let bare = |name: &str| name.replace([' ', '_', '-'], "").to_lowercase();
         exact.or_else(|| self.header.iter().position(|known| bare(known) == bare(name)))
     }
 
@@ -111,6 +112,11 @@ impl CsvRows {
         let field = self.splitter.field(column);
         if self.padded { field.trim_ascii() } else { field }
     }
+}
+
+/// What counts of a column's name.
+pub(super) fn bare(name: &str) -> String {
+    name.replace([' ', '_', '-'], "").to_lowercase()
 }
 
 struct Splitter {

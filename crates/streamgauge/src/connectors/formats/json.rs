@@ -13,6 +13,7 @@ use crate::{Data, Result};
 /// A number or a boolean may be in quotes, and a whole number may stand for text. A field that is
 /// renamed to `user.id` also finds the `id` within `user`.
 pub struct JsonLines<T> {
+    fields: &'static [&'static str],
     /// Whether a field's name has a dot, which a strict reading would take for a missing option.
     has_paths: bool,
     out: PhantomData<fn() -> T>,
@@ -20,15 +21,26 @@ pub struct JsonLines<T> {
 
 impl<T: DeserializeOwned> Default for JsonLines<T> {
     fn default() -> Self {
-        Self { has_paths: fields_of::<T>().iter().any(|name| name.contains('.')), out: PhantomData }
+        let fields = fields_of::<T>();
+        Self { fields, has_paths: fields.iter().any(|name| name.contains('.')), out: PhantomData }
     }
 }
 
 impl<T: DeserializeOwned> JsonLines<T> {
+    /// Whether it may have a name such as `user.id`, which a strict reading would pass over.
+    fn may_reach_into_a_field(&self, text: &str) -> bool {
+        memchr::memchr_iter(b'.', text.as_bytes()).any(|dot| {
+            let is_before =
+                |field| text[..dot].strip_suffix(field).is_some_and(|rest| rest.ends_with('"'));
+            self.fields.iter().any(is_before)
+        })
+    }
+
     pub(crate) fn parse(&self, text: &str) -> Result<T> {
         // Files that were joined with `cat` each bring their byte-order mark.
         let text = text.trim_start_matches('\u{feff}');
         if !self.has_paths
+            && !self.may_reach_into_a_field(text)
             && let Ok(value) = serde_json::from_str(text)
         {
             return Ok(value);

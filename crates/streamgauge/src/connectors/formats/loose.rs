@@ -7,6 +7,8 @@ use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde::de::{self, DeserializeOwned, Deserializer, Error as _, IntoDeserializer, Visitor};
 use serde_json::{Error, Map, Value};
 
+use super::csv_rows::bare;
+
 /// The names of the fields of a struct. Any other type has none.
 pub(super) fn fields_of<T: DeserializeOwned>() -> &'static [&'static str] {
     let mut fields: &[&str] = &[];
@@ -71,9 +73,25 @@ impl Loose {
         // Spreadsheets and JavaScript make no difference between 7 and 7.0.
         let whole =
             text.split_once('.').filter(|(_, rest)| rest.bytes().all(|digit| digit == b'0'));
+        if self.is_cell
+            && whole.is_some_and(|(_, zeros)| zeros.len() == 3)
+            && text.parse::<T>().is_err()
+        {
+            return Err(refuse("where the dot may set off thousands; save it without those"));
+        }
         let number = text.parse().ok().or_else(|| whole?.0.parse().ok());
         number.ok_or_else(|| refuse(&format!("which is not {wanted}")))
     }
+}
+
+/// The name of a column as one of `fields` spells it, or spells its part before a dot.
+pub(super) fn respelt(name: String, fields: &[&str]) -> String {
+    let (outer, rest) = name.split_at(name.find('.').unwrap_or(name.len()));
+    if fields.contains(&outer) || fields.contains(&&*name) {
+        return name;
+    }
+    let field = fields.iter().find(|field| bare(field) == bare(outer));
+    field.map(|field| [field, rest].concat()).unwrap_or(name)
 }
 
 /// What `object` has for a field of another shape than its own.
@@ -177,6 +195,11 @@ impl<'de> Deserializer<'de> for Loose {
         visitor: V,
     ) -> Result<V::Value, Error> {
         if let Value::Object(object) = &mut self.value {
+            // The outermost names have been matched with the header already.
+            if self.is_cell && !self.name.is_empty() {
+                let cells = std::mem::take(object).into_iter();
+                *object = Map::from_iter(cells.map(|(name, cell)| (respelt(name, fields), cell)));
+            }
             for &field in fields {
                 if !object.contains_key(field) {
                     let value = reshaped(object, field);

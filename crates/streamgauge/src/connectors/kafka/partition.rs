@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use rdkafka::{Offset, TopicPartitionList};
@@ -68,8 +69,8 @@ pub(super) struct Share {
     partitions: Mutex<Vec<Arc<Partition>>>,
     /// Whether those that there were at the start have all been found.
     pub(super) is_listed: AtomicBool,
-    /// Whether the brokers answered when they were last asked.
-    pub(super) is_in_touch: AtomicBool,
+    /// When the brokers last answered, unless they have failed to since.
+    pub(super) answered_at: Mutex<Option<Instant>>,
 }
 
 impl Share {

@@ -86,9 +86,12 @@ impl<D> KafkaReader<D> {
         type Count = fn(&Ledger) -> u64;
         let counts: [(&str, Count); 2] =
             [("commitsSucceeded", |all| all.successes), ("commitsFailed", |all| all.failures)];
-        // One subtask shows the commits of all.
-        for (group, (name, count)) in
-            group.iter().filter(|_| ctx.subtask_index() == 0).cycle().zip(counts)
+        // One subtask shows the commits of all in its process.
+        for (group, (name, count)) in group
+            .iter()
+            .filter(|_| ctx.subtask == ctx.job.settings.cluster.process())
+            .cycle()
+            .zip(counts)
         {
             let ledger = Arc::clone(&group.ledger);
             metrics.probe(name, Arc::new(move |_| Some(Value::Counter(count(&ledger.0.lock())))));
@@ -156,7 +159,8 @@ impl<D> KafkaReader<D> {
 
     fn tick<T: 'static>(&mut self, out: &mut SourceOutput<'_, T>) -> Result<()> {
         self.open_new(out);
-        let is_in_touch = self.share.is_in_touch.load(Relaxed);
+        let is_in_touch =
+            self.share.answered_at.lock().is_some_and(|at| at.elapsed() < super::survey::OVERDUE);
         for (split, (partition, is_open)) in
             (1..).zip(&mut self.partitions).filter(|(_, (_, is_open))| *is_open)
         {

@@ -1,5 +1,6 @@
 //! The Kafka source: what to read, and how each subtask is set up for it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::time::Duration;
@@ -180,7 +181,14 @@ where
                 "a bounded Kafka source cannot go on from an unbounded one",
             ));
         }
-        let resumed = restored.iter().map(|saved| saved.topic.clone()).collect();
+        let resumed = HashSet::from_iter(restored.iter().map(|saved| saved.topic.clone()));
+        if let Some(other) = resumed.iter().min()
+            && !self.topics.iter().any(|topic| resumed.contains(topic))
+        {
+            return Err(Error::refusal(format_args!(
+                "the checkpoint was reading the topic {other:?}; read that again, or start over with --fresh"
+            )));
+        }
         let start = match self.start {
             _ if has_begun => StartFrom::Earliest,
             StartFrom::Committed if group.is_none() => StartFrom::Earliest,

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer as _;
-use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
 use super::StartFrom;
 use super::client::{Consumer, hear_errors};
@@ -16,6 +16,8 @@ use crate::connectors::helper::Mailbox;
 use crate::{Error, Result};
 
 const EVERY: Duration = Duration::from_secs(1);
+/// An answer that is overdue may take all of the timeout to fail.
+pub(super) const OVERDUE: Duration = Duration::from_millis(1500);
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 type Place = (String, i32);
@@ -52,7 +54,7 @@ impl Survey {
                 Ok(())
             };
             let outcome = outcome.and_then(|()| self.find_ends());
-            self.share.is_in_touch.store(outcome.is_ok(), Relaxed);
+            *self.share.answered_at.lock() = outcome.is_ok().then(Instant::now);
             hear_errors(&self.consumer);
             self.consumer.context().check_login()?;
             match outcome {
@@ -149,7 +151,14 @@ impl Survey {
     }
 
     fn committed(&self, places: &[Place]) -> Result<Vec<Option<i64>>> {
-        self.ask(places, Offset::Invalid, |list| self.consumer.committed_offsets(list, TIMEOUT))
+        let asked = self
+            .ask(places, Offset::Invalid, |list| self.consumer.committed_offsets(list, TIMEOUT));
+        asked.map_err(|error| match error.downcast_ref().and_then(KafkaError::rdkafka_error_code) {
+            Some(code @ RDKafkaErrorCode::GroupAuthorizationFailed) => {
+                Error::refusal(format_args!("cannot read the offsets of the Kafka group: {code}"))
+            }
+            _ => error,
+        })
     }
 
     fn ask(

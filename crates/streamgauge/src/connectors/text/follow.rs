@@ -15,14 +15,13 @@ use super::Format;
 use super::feed::{Feed, Opened};
 use super::pending::PendingBytes;
 use super::reader::{Bookmark, TextReader};
-use super::rotation::{Fingerprint, Generation, KNOWN_BY};
+use super::rotation::{Fingerprint, Generation, KNOWN_BY, REMEMBERED, is_rotation_of};
 use crate::connectors::Source;
 use crate::{Error, OperatorState, Result, RuntimeContext};
 
 const POLL: Duration = Duration::from_millis(50);
 /// Some writers go on with the old file for a moment after others have begun the new one.
 const GRACE: Duration = Duration::from_secs(1);
-const REMEMBERED: usize = 16;
 
 /// A log file from its beginning, and then whatever is added to it, with no end. It has one subtask.
 ///
@@ -39,6 +38,19 @@ impl<F: Format> FollowSource<F> {
     pub fn new(path: impl Into<PathBuf>, format: F) -> Self {
         Self { path: path.into(), format: Arc::new(format) }
     }
+
+    /// Whether its log may be rotated to `other`, so that following both would read lines twice.
+    pub fn rotates_to(&self, other: &Path) -> bool {
+        let parts = |path: &Path| {
+            let whole = std::path::absolute(path).ok()?;
+            Some((
+                whole.parent()?.canonicalize().ok()?,
+                whole.file_name()?.to_string_lossy().into_owned(),
+            ))
+        };
+        let both = parts(&self.path).zip(parts(other));
+        both.is_some_and(|(log, other)| log.0 == other.0 && is_rotation_of(&log.1, &other.1))
+    }
 }
 
 impl<F: Format> Source for FollowSource<F> {
@@ -50,6 +62,8 @@ impl<F: Format> Source for FollowSource<F> {
         let (log, format, theirs) = (self.path.clone(), Arc::clone(&self.format), marks.clone());
         let cannot_read = format!("cannot read {}", log.display());
         let first = Mark::first(&log, saved).map_err(|error| error.context(cannot_read.clone()))?;
+        // The log may be empty, and be rotated before any line has come.
+        *state.items() = vec![first.1.clone()];
         let place = Place { state, marks, current: None };
         TextReader::new(ctx, Some(Box::new(place)), move |feed| {
             follow(feed, &*format, &log, first, &theirs).map_err(|error| error.context(cannot_read))
@@ -88,7 +102,8 @@ impl Mark {
     /// Where to begin. There is no generation if the last one is finished and gone.
     fn first(log: &Path, saved: Option<Self>) -> Result<(Option<Generation>, Self)> {
         let Some(saved) = saved else {
-            let (live, rotated) = (Generation::open(log)?, Generation::rotated(log)?);
+            let live = Generation::open(log)?;
+            let rotated = Generation::rotated(log, live.modified)?;
             let earlier = rotated.iter().filter_map(|one| one.fingerprint(KNOWN_BY).ok());
             let mark = Self::at_start_of(&live, earlier.collect());
             return Ok((Some(live), mark));
@@ -103,9 +118,23 @@ impl Mark {
 
     /// Its generation, or else a copy of that.
     fn find(&self, live: Option<Generation>, log: &Path) -> io::Result<Option<Generation>> {
-        let all = Generation::rotated(log)?.into_iter().chain(live);
-        let alike = all.filter(|one| one.begins_with(self.fingerprint));
-        Ok(alike.min_by_key(|one| (one.inode != self.inode, one.modified < self.modified)))
+        let mut alike = Generation::rotated(log, self.modified)?;
+        alike.retain(|one| one.begins_with(self.fingerprint));
+        let is_later = |one: &Generation| {
+            one.modified >= self.modified
+                && one.fingerprint(KNOWN_BY).is_ok_and(|print| !self.earlier.contains(&print))
+        };
+        // A short beginning, such as a header, is also that of the log once it has been copied and emptied.
+        let has_moved_on = |live: &Generation| {
+            let mut copies = alike.iter().filter(|one| is_later(one));
+            copies
+                .any(|copy| copy.fingerprint(KNOWN_BY).is_ok_and(|print| !live.begins_with(print)))
+        };
+        let live = live.filter(|live| live.begins_with(self.fingerprint) && !has_moved_on(live));
+        Ok(alike
+            .into_iter()
+            .chain(live)
+            .min_by_key(|one| (one.inode != self.inode, !is_later(one))))
     }
 
     /// The generation after it, once that has something in it.
@@ -121,7 +150,7 @@ impl Mark {
                         && !self.earlier.contains(&print)
                 })
         };
-        let rotated = Generation::rotated(log)?.into_iter().find(is_unread);
+        let rotated = Generation::rotated(log, self.modified)?.into_iter().find(is_unread);
         Ok(rotated.or(live.filter(|live| !live.is_empty)))
     }
 }

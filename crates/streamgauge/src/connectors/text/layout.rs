@@ -69,11 +69,19 @@ impl Layout {
             ctx.keeper.saved_lists(FILES)?.zip(ctx.keeper.saved_lists(PIECES)?)
         {
             (layout.files, layout.shares) = (files.concat(), shares);
-            layout.verify()?;
+            layout.verify(|path| {
+                format!("{path} is not the file that the checkpoint was reading; put that back, or start over with --fresh")
+            })?;
             layout.warn_of_additions();
             layout.checked = Ok(layout.files.clone()).into();
         } else {
-            layout.files = layout.list_all()?;
+            let (job, cluster) = (&ctx.job, &ctx.job.settings.cluster);
+            let is_spread = ctx.subtasks_here() < ctx.parallelism;
+            let list = || {
+                layout.files = layout.list_all()?;
+                Ok(if is_spread { layout.checked()?.into() } else { layout.files.clone() })
+            };
+            layout.files = job.cluster.leaders(job, &format!("files of {}", ctx.operator), list)?;
             // No piece is empty, since a pipe has no size.
             let whole = |(file, listed): (usize, &Listed)| Piece {
                 file,
@@ -82,6 +90,12 @@ impl Layout {
                 transcoded: 0,
             };
             layout.shares = vec![layout.files.iter().enumerate().map(whole).collect()];
+            if !cluster.leads() {
+                let process = cluster.process();
+                layout.verify(|path| {
+                    format!("{path} is another file in process {process} than in process 0")
+                })?;
+            }
         }
         if layout.shares.len() != ctx.parallelism {
             layout.shares = share_out(layout.shares.concat(), ctx.parallelism);
@@ -134,19 +148,14 @@ impl Layout {
     }
 
     /// A file that has been read to its end may be gone.
-    fn verify(&self) -> Result<()> {
+    fn verify(&self, differs: impl Fn(std::path::Display<'_>) -> String) -> Result<()> {
         let unread =
             foldhash::HashSet::from_iter(self.shares.iter().flatten().map(|piece| piece.file));
         for (index, file) in self.files.iter().enumerate() {
             let path = self.path(file.name.as_ref());
             match checksum(&path, file.size) {
                 Ok(checksum) if checksum == file.checksum => {}
-                Ok(_) => {
-                    let path = path.display();
-                    return Err(Error::refusal(format_args!(
-                        "{path} is not the file that the checkpoint was reading; put that back, or start over with --fresh"
-                    )));
-                }
+                Ok(_) => return Err(Error::refusal(differs(path.display()))),
                 Err(error)
                     if error.kind() == io::ErrorKind::NotFound && !unread.contains(&index) => {}
                 Err(error) => return Err(cannot_read(&path)(error).into()),

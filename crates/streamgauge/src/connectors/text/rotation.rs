@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 
 /// A file is known by so many of its first bytes.
 pub(super) const KNOWN_BY: usize = 4096;
+/// So many earlier generations are known not to be new.
+pub(super) const REMEMBERED: usize = 16;
 const PACKED: &str = ".gz";
 
 /// Of the beginning of a file, unpacked.
@@ -51,8 +53,9 @@ impl Generation {
         Ok(Self { path: path.into(), file, inode, modified, is_empty })
     }
 
-    /// Those that are beside `log`, the oldest first.
-    pub(super) fn rotated(log: &Path) -> io::Result<Vec<Self>> {
+    /// Those that are beside `log`, the oldest first: all that were written from `since` on, and the
+    /// last few before. A folder may have more than a process can hold open.
+    pub(super) fn rotated(log: &Path, since: SystemTime) -> io::Result<Vec<Self>> {
         let folder = log.parent().filter(|folder| folder != &"").unwrap_or(Path::new("."));
         let (name, mut all) = (log.file_name().unwrap_or_default().to_string_lossy(), Vec::new());
         for entry in fs::read_dir(folder)? {
@@ -60,12 +63,24 @@ impl Generation {
             // While both are there, the packed one is still being written.
             let is_half_packed =
                 other.strip_suffix(PACKED).is_some_and(|plain| folder.join(plain).exists());
-            if is_rotation_of(&name, &other) && !is_half_packed {
-                all.extend(Self::open(&log.with_file_name(other)));
+            if is_rotation_of(&name, &other)
+                && !is_half_packed
+                && let path = log.with_file_name(other)
+                && let Some(found) = fs::metadata(&path).ok().filter(fs::Metadata::is_file)
+            {
+                all.push((found.modified()?, path));
             }
         }
-        all.sort_by_key(|one| one.modified);
-        Ok(all)
+        all.sort();
+        let first =
+            all.partition_point(|(modified, _)| *modified < since).saturating_sub(REMEMBERED);
+        let opened = all[first..].iter().filter_map(|(modified, path)| match Self::open(path) {
+            Err(error) if *modified < since || error.kind() == io::ErrorKind::NotFound => None,
+            opened => Some(
+                opened.map_err(|error| io::Error::other(format!("{}: {error}", path.display()))),
+            ),
+        });
+        opened.collect()
     }
 
     pub(super) fn is_packed(&self) -> bool {
@@ -91,7 +106,7 @@ impl Generation {
 }
 
 /// Whether `other` is `log` with a number or a date after its name or its stem, and perhaps packed.
-fn is_rotation_of(log: &str, other: &str) -> bool {
+pub(super) fn is_rotation_of(log: &str, other: &str) -> bool {
     let other = other.strip_suffix(PACKED).unwrap_or(other);
     let (stem, extension) = log.split_at(log.rfind('.').unwrap_or(log.len()));
     let is_mark = |mark: &str, shortest: usize| {

@@ -8,6 +8,7 @@ use super::backlog::{Backlog, Codec, Waiting};
 use super::credit::{Allowance, Amount};
 use super::packet::{Message, Packet};
 use crate::chain::{Batch, Control, Element, FULL_BATCH, Origin, TaskTimes, Turn};
+use crate::cluster::Offset;
 use crate::runtime::metrics::Sent;
 use crate::{Result, Timestamp};
 
@@ -29,13 +30,18 @@ pub(super) struct Channel<T> {
     size_of: fn(&T) -> usize,
     sampled: usize,
     packets: Box<dyn Push<Message<Packet<T>>>>,
-    receiver: Arc<TaskTimes>,
+    receiver: Receiver,
+}
+
+pub(super) enum Receiver {
+    Here(Arc<TaskTimes>),
+    Elsewhere(Arc<Offset>),
 }
 
 impl<T> Channel<T> {
     pub(super) fn new(
         packets: Box<dyn Push<Message<Packet<T>>>>,
-        receiver: Arc<TaskTimes>,
+        receiver: Receiver,
         known_as: usize,
         allowance: Allowance,
         backlog: Backlog<T>,
@@ -97,9 +103,14 @@ impl<T> Channel<T> {
                 sent.count(amount.records, amount.bytes);
                 turn.times.unblocked();
             }
-            self.receiver.mark_ready(turn.now());
+            match &self.receiver {
+                Receiver::Here(times) => times.mark_ready(turn.now()),
+                Receiver::Elsewhere(offset) => {
+                    element.convert_clock(|time| offset.to_leaders(time))
+                }
+            }
             let packet = Packet { channel: self.known_as, bytes: amount.bytes, element };
-            self.packets.send(Message(packet));
+            self.packets.send(Message::new(packet));
             pushed = true;
         }
         if pushed {

@@ -28,6 +28,8 @@ pub(crate) struct Inlet {
     pull: Box<dyn FnMut() -> Option<(usize, Content)>>,
     /// A way back to each sender.
     credit: Vec<Box<dyn Push<Message<Credit>>>>,
+    /// Whether each is in another process.
+    is_remote: Vec<bool>,
     /// The senders' index for the channel to this subtask.
     known_as: usize,
     feed: Arc<Feed>,
@@ -48,8 +50,15 @@ impl Inlet {
         mut packets: Box<dyn Pull<Message<Packet<T>>>>,
         credit: Vec<Box<dyn Push<Message<Credit>>>>,
     ) -> Self {
+        let offsets =
+            Vec::from_iter(edge.peers(&edge.to, &edge.from).map(|from| edge.offset_to(from)));
+        let is_remote = offsets.iter().map(Option::is_some).collect();
+        let clock = edge.deployment.job.clocks.monotonic.clone();
         let pull = Box::new(move || {
-            let Message(Packet { channel, bytes, element }) = packets.recv()?;
+            let Packet { channel, bytes, mut element } = packets.recv()?.content;
+            if let Some(offset) = &offsets[channel] {
+                element.convert_clock(|time| offset.to_own(time, clock.now()));
+            }
             let content = match element {
                 Element::Control(control) => Content::Control(control),
                 Element::Batch(batch) => {
@@ -60,7 +69,7 @@ impl Inlet {
             Some((channel, content))
         });
         let (known_as, feed) = (edge.channel_of(subtask), Arc::clone(edge.feed));
-        Self { pull, credit, known_as, feed, has_watermarks: edge.has_watermarks }
+        Self { pull, credit, is_remote, known_as, feed, has_watermarks: edge.has_watermarks }
     }
 }
 
@@ -145,7 +154,7 @@ impl Gate {
         let (inlet, sender) = self.channels[channel];
         let Inlet { credit: ways_back, known_as, .. } = &mut self.inlets[inlet];
         if let Some(credit) = self.windows.settle(channel, *known_as) {
-            ways_back[sender].send(Message(credit));
+            ways_back[sender].send(Message::new(credit));
             ways_back[sender].done();
         }
     }
@@ -168,10 +177,11 @@ impl Gate {
 
     fn admit_batch(&mut self, channel: usize, batch: Box<dyn Any>, amount: Amount) {
         self.queued = self.queued - amount;
-        self.received.count(amount.records, amount.bytes);
+        let (inlet, sender) = self.channels[channel];
+        self.received.count(amount.records, amount.bytes, self.inlets[inlet].is_remote[sender]);
         self.in_chain = Some((channel, amount, self.turn.service_time()));
         self.time.note_records(channel);
-        (self.inlets[self.channels[channel].0].feed)(batch, &mut self.chain);
+        (self.inlets[inlet].feed)(batch, &mut self.chain);
     }
 
     fn admit_control(&mut self, channel: usize, control: Control) {

@@ -25,8 +25,10 @@ pub(super) use self::gate::{Gate, Inlet};
 use self::packet::{Message, Packet};
 use self::writer::{Route, Writer};
 use super::task::Subtask;
+use super::worker::Deployment;
 use crate::Data;
 use crate::chain::{AnyLink, TaskTimes};
+use crate::cluster::Offset;
 use crate::plan::Feed;
 use crate::state::Keying;
 
@@ -42,6 +44,7 @@ pub(crate) trait Wire: Send + Sync {
 /// Two tasks, as one worker sees them.
 pub(crate) struct Edge<'a> {
     pub(super) worker: &'a Worker,
+    pub(super) deployment: &'a Deployment,
     pub(super) from: Side<'a>,
     pub(super) to: Side<'a>,
     pub(super) target_id: &'a str,
@@ -50,7 +53,6 @@ pub(crate) struct Edge<'a> {
     pub(super) keeps_splits: bool,
     pub(super) has_watermarks: bool,
     pub(super) feed: &'a Arc<Feed>,
-    pub(super) key_groups: u16,
 }
 
 pub(super) struct Side<'a> {
@@ -75,6 +77,13 @@ impl Edge<'_> {
         }
     }
 
+    /// What times are converted with on their way to or from a subtask, if that is in another process.
+    fn offset_to(&self, subtask: usize) -> Option<Arc<Offset>> {
+        let Deployment { job, graph, .. } = self.deployment;
+        (subtask % graph.processes != job.settings.cluster.process())
+            .then(|| Arc::clone(&job.cluster.offset))
+    }
+
     /// How many channels each receiver has.
     fn senders(&self) -> usize {
         if self.one_to_one { 1 } else { self.from.times.len() }
@@ -97,8 +106,10 @@ impl Edge<'_> {
         Message<M>: Exchangeable,
     {
         let (pushes, pull) = self.worker.allocate(self.worker.new_identifier(), to.address.clone());
-        let peers = self.peers(from, to);
-        (pushes.into_iter().skip(to.first_worker + peers.start).take(peers.len()).collect(), pull)
+        let mut pushes = Vec::from_iter(pushes.into_iter().map(Some));
+        let push_to =
+            |subtask| pushes[self.deployment.graph.timely_index(to.first_worker + subtask)].take();
+        (self.peers(from, to).filter_map(push_to).collect(), pull)
     }
 
     fn ends<T: 'static>(

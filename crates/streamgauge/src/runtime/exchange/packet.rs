@@ -1,5 +1,6 @@
 //! What timely carries for us.
 
+use std::cell::OnceCell;
 use std::io::Write;
 
 use serde::de::DeserializeOwned;
@@ -20,20 +21,37 @@ pub(super) struct Packet<T> {
 }
 
 /// Within a process a message is moved. Timely turns it into bytes only for another one.
-pub(super) struct Message<M>(pub(super) M);
+pub(super) struct Message<M> {
+    pub(super) content: M,
+    /// Timely asks for the length first, which takes as long to find as the bytes do.
+    bytes: OnceCell<Vec<u8>>,
+}
+
+impl<M> Message<M> {
+    pub(super) fn new(content: M) -> Self {
+        Self { content, bytes: OnceCell::new() }
+    }
+}
 
 /// Timely leaves no way to return an error here. The task catches the panic, and fails with it.
 impl<M: Serialize + DeserializeOwned> Bytesable for Message<M> {
     fn from_bytes(bytes: Bytes) -> Self {
-        Self(codec::decode(&bytes).expect("a record could not be deserialised"))
+        Self::new(codec::decode(&bytes).expect("a record could not be deserialised"))
     }
 
     fn length_in_bytes(&self) -> usize {
-        codec::encoded_len(&self.0)
+        self.bytes().len()
     }
 
     fn into_bytes<W: Write>(&self, writer: &mut W) {
-        codec::encode(&self.0, writer).expect("a record could not be serialised");
+        writer.write_all(self.bytes()).expect("timely has made room for it");
+    }
+}
+
+impl<M: Serialize> Message<M> {
+    fn bytes(&self) -> &[u8] {
+        let encode = || codec::to_bytes(&self.content).expect("a record could not be serialised");
+        self.bytes.get_or_init(|| encode().into_vec())
     }
 }
 
@@ -72,13 +90,13 @@ mod tests {
         let workers = initialize(Config::ProcessBinary(2), |mut allocator| {
             let (mut pushes, mut pull) = allocator.allocate::<Message<Packet<Awkward>>>(0);
             let other = &mut pushes[1 - allocator.index()];
-            other.send(Message(packet()));
+            other.send(Message::new(packet()));
             other.done();
             loop {
                 allocator.release();
                 allocator.receive();
-                if let Some(Message(packet)) = pull.recv() {
-                    return packet;
+                if let Some(message) = pull.recv() {
+                    return message.content;
                 }
             }
         });

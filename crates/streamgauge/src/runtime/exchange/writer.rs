@@ -7,7 +7,7 @@ use timely::communication::{Pull, Push};
 
 use super::Edge;
 use super::backlog::{Backlog, Codec};
-use super::channel::Channel;
+use super::channel::{Channel, Receiver};
 use super::credit::{Allowance, Credit};
 use super::packet::{Message, Packet};
 use crate::chain::{Batch, Control, Element, Flow, Fork, Link, Origin, Run, Turn};
@@ -79,19 +79,22 @@ impl<T> Writer<T> {
         packets: Vec<Box<dyn Push<Message<Packet<T>>>>>,
         credit: Box<dyn Pull<Message<Credit>>>,
     ) -> Self {
-        let receivers = &edge.to.times[edge.peers(&edge.from, &edge.to)];
-        let channels = packets.into_iter().zip(receivers).map(|(packets, receiver)| {
+        let (receivers, key_groups) =
+            (edge.peers(&edge.from, &edge.to), edge.deployment.job.settings.key_groups);
+        let channels = packets.into_iter().zip(receivers.clone()).map(|(packets, to)| {
+            let here = || Receiver::Here(Arc::clone(&edge.to.times[to]));
+            let receiver = edge.offset_to(to).map_or_else(here, Receiver::Elsewhere);
             let (allowance, backlog) =
                 (Allowance::new(edge.senders()), Backlog::new(codec, receivers.len()));
             let known_as = edge.channel_of(subtask);
-            Channel::new(packets, Arc::clone(receiver), known_as, allowance, backlog, codec)
+            Channel::new(packets, receiver, known_as, allowance, backlog, codec)
         });
-        let owner = |group| subtask_of_group(group, edge.key_groups, receivers.len()) as u16;
+        let owner = |group| subtask_of_group(group, key_groups, receivers.len()) as u16;
         let (sent, level) = subtask.metrics.output(edge.target_id);
         Self {
             pushed: Vec::new(),
             route,
-            channel_of_group: (0..edge.key_groups).map(owner).collect(),
+            channel_of_group: (0..key_groups).map(owner).collect(),
             next_in_turn: subtask.index % receivers.len(),
             next_for_marker: subtask.index,
             targets: Vec::new(),
@@ -208,7 +211,7 @@ impl<T> Writer<T> {
     }
 
     fn send(&mut self) -> Result<Flow> {
-        while let Some(Message(credit)) = self.credit.recv() {
+        while let Some(Message { content: credit, .. }) = self.credit.recv() {
             self.channels[credit.channel].allowance.receive(credit);
         }
         let mut flow = Flow::Drained;

@@ -25,14 +25,30 @@ const STATE_TIMES: [(&str, Option<JobState>); 8] = [
 pub(crate) fn register_job(deployment: &Deployment) -> std::io::Result<Sampler> {
     let Deployment { job, graph, times, threads } = deployment;
     let (registry, settings) = (&job.registry, &job.settings);
-    let manager_scope = Scope::job_manager(&settings.host);
+    let manager = settings.cluster.leads().then(|| register_manager(job, graph.workers as u64));
+    let process = registry.group(settings.process_scope()).built_in();
+    registry.export_health(&process.add_group("Status").add_group("Metrics"));
+
+    for worker in settings.cluster.share(settings.cluster.process(), graph.workers) {
+        let tasks = graph.tasks.iter().zip(times);
+        let here = tasks.filter_map(|(task, times)| Some(times[task.subtask_on(worker)?].clone()));
+        let group = process.add_group("Status").add_label("worker", worker);
+        group.probe("utilization", Arc::new(Utilization::new(here.collect())));
+        threads[worker].register(&group);
+    }
+    Sampler::start(registry, &Vec::from_iter(manager.iter().chain([&process])))
+}
+
+/// Returns the job manager's group.
+fn register_manager(job: &Arc<Job>, slots: u64) -> MetricGroup {
+    let (registry, manager_scope) = (&job.registry, Scope::job_manager(&job.settings.host));
     let job_scope = manager_scope.job(&job.id, &job.name);
     let manager = registry.group(manager_scope).built_in();
     let of_job = registry.group(job_scope.clone()).built_in();
-    let process = registry.group(settings.process_scope()).built_in();
 
-    let slots = graph.workers as u64;
-    by_state(&manager, "numRegisteredTaskManagers", job, |_, _| 1);
+    gauge(&manager, "numRegisteredTaskManagers", job, |job| {
+        job.cluster.roll().iter().filter(|process| process.is_present).count() as u64
+    });
     by_state(&manager, "taskSlotsTotal", job, move |_, _| slots);
     by_state(&manager, "numRunningJobs", job, |state, _| u64::from(!state.has_ended()));
     by_state(&manager, "taskSlotsAvailable", job, move |state, _| {
@@ -53,16 +69,7 @@ pub(crate) fn register_job(deployment: &Deployment) -> std::io::Result<Sampler> 
     }
     job.stats.register(&of_job);
     registry.export_accumulators(job_scope);
-    registry.export_health(&process.add_group("Status").add_group("Metrics"));
-
-    for (worker, thread) in threads.iter().enumerate() {
-        let tasks = graph.tasks.iter().zip(times);
-        let here = tasks.filter_map(|(task, times)| Some(times[task.subtask_on(worker)?].clone()));
-        let group = process.add_group("Status").add_label("worker", worker);
-        group.probe("utilization", Arc::new(Utilization::new(here.collect())));
-        thread.register(&group);
-    }
-    Sampler::start(registry, &[&manager, &process])
+    manager
 }
 
 /// The job owns its registry, so a gauge in it must not own the job.

@@ -17,7 +17,7 @@ pub(crate) struct TaskMetrics {
     scope: Scope,
     group: MetricGroup,
     shares: Arc<TimeShares>,
-    incoming: Traffic,
+    incoming: Incoming,
     outgoing: Traffic,
     input_levels: Levels,
     output_levels: Levels,
@@ -35,19 +35,19 @@ impl TaskMetrics {
         let Deployment { job, graph, .. } = deployment;
         let scope = job.task_scope(&graph.head(task).id, &graph.tasks[task].name, subtask);
         let group = job.registry.group(scope.clone()).built_in();
-        let (incoming, outgoing) = (Traffic::default(), Traffic::default());
+        let (incoming, outgoing) = (Incoming::default(), Traffic::default());
         show_with_rate(&group, "numRecordsIn", &incoming.records);
         show_with_rate(&group, "numBytesIn", &incoming.bytes);
         show_with_rate(&group, "numRecordsOut", &outgoing.records);
         show_with_rate(&group, "numBytesOut", &outgoing.bytes);
         show_with_rate(&group, "numBuffersOut", &outgoing.buffers);
         show_with_rate(&group, "numFiredTimers", &turn.fired_timers);
-        // Flink calls input local when it comes from the same process, as all of ours does.
         for group in [&group, &shuffle(&group, "Input")] {
-            show_with_rate(group, "numBytesInLocal", &incoming.bytes);
-            show_with_rate(group, "numBuffersInLocal", &incoming.buffers);
-            counter_with_rate(group, "numBytesInRemote");
-            counter_with_rate(group, "numBuffersInRemote");
+            for (place, (bytes, buffers)) in ["Local", "Remote"].into_iter().zip(&incoming.by_place)
+            {
+                show_with_rate(group, &format!("numBytesIn{place}"), bytes);
+                show_with_rate(group, &format!("numBuffersIn{place}"), buffers);
+            }
         }
         let shares = TimeShares::register(&group, Arc::clone(&turn.times));
         let (input_levels, output_levels) = (Levels::default(), Levels::default());
@@ -116,12 +116,12 @@ struct Traffic {
     buffers: Counter,
 }
 
-impl Traffic {
-    fn count(&self, records: u64, bytes: u64) {
-        self.records.inc_by(records);
-        self.bytes.inc_by(bytes);
-        self.buffers.inc();
-    }
+#[derive(Clone, Default)]
+struct Incoming {
+    records: Counter,
+    bytes: Counter,
+    /// The bytes and buffers from this process, and those from others.
+    by_place: [(Counter, Counter); 2],
 }
 
 /// What a writer reports.
@@ -132,20 +132,26 @@ pub(crate) struct Sent {
 
 impl Sent {
     pub(crate) fn count(&self, records: u64, bytes: u64) {
-        self.traffic.count(records, bytes);
+        self.traffic.records.inc_by(records);
+        self.traffic.bytes.inc_by(bytes);
+        self.traffic.buffers.inc();
         self.on_edge.inc_by(records);
     }
 }
 
 /// What a gate reports.
 pub(crate) struct Received {
-    traffic: Traffic,
+    traffic: Incoming,
     pub(crate) level: Arc<QueueLevel>,
 }
 
 impl Received {
-    pub(crate) fn count(&self, records: u64, bytes: u64) {
-        self.traffic.count(records, bytes);
+    pub(crate) fn count(&self, records: u64, bytes: u64, is_remote: bool) {
+        let (bytes_there, buffers_there) = &self.traffic.by_place[usize::from(is_remote)];
+        self.traffic.records.inc_by(records);
+        self.traffic.bytes.inc_by(bytes);
+        bytes_there.inc_by(bytes);
+        buffers_there.inc();
     }
 }
 

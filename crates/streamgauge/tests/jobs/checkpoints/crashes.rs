@@ -14,14 +14,14 @@ use crate::support::{Process, until};
 /// The lines of the visible files, and the accumulators.
 type Outcome = (Vec<String>, Value);
 
-pub(super) struct Ledger {
+pub struct Ledger {
     folder: TempDir,
-    pub(super) checkpoints: String,
-    pub(super) settings: Vec<String>,
+    pub checkpoints: String,
+    pub settings: Vec<String>,
 }
 
 impl Ledger {
-    pub(super) fn new() -> Self {
+    pub fn new() -> Self {
         let (folder, mut rng) = (tempdir().unwrap(), fastrand::Rng::with_seed(1));
         let row = |id: i64| {
             format!("{id},a{},{},\"a note\nof {id}\"\n", rng.u32(..300), id - rng.i64(0..50))
@@ -42,7 +42,7 @@ impl Ledger {
         self.folder.path().join(name)
     }
 
-    fn add_args<'a>(
+    pub fn add_args<'a>(
         &self,
         command: &'a mut Command,
         parallelism: usize,
@@ -59,7 +59,7 @@ impl Ledger {
     }
 
     /// It reads sixteen rows for each `pause`, in microseconds.
-    pub(super) fn start(&self, parallelism: usize, pause: u32) -> Process {
+    pub fn start(&self, parallelism: usize, pause: u32) -> Process {
         Process::start(self.add_args(&mut Command::new(path_of("ledger")), parallelism, pause))
     }
 
@@ -71,7 +71,7 @@ impl Ledger {
             .collect()
     }
 
-    pub(super) fn lines(&self) -> Vec<String> {
+    pub fn lines(&self) -> Vec<String> {
         let visible = self
             .files()
             .into_iter()
@@ -85,7 +85,7 @@ impl Ledger {
         )
     }
 
-    fn outcome(&self) -> Outcome {
+    pub fn outcome(&self) -> Outcome {
         let summary: Value =
             serde_json::from_slice(&std::fs::read(self.path("summary.json")).unwrap()).unwrap();
         assert_eq!(summary["state"], "FINISHED");
@@ -96,13 +96,13 @@ impl Ledger {
         (self.lines(), summary["accumulators"].clone())
     }
 
-    pub(super) fn finish(&self, parallelism: usize) -> Outcome {
+    pub fn finish(&self, parallelism: usize) -> Outcome {
         let ended = self.start(parallelism, 0).ended();
         assert_eq!(ended.code, Some(0), "{}", ended.stderr);
         self.outcome()
     }
 
-    pub(super) fn undisturbed() -> Outcome {
+    pub fn undisturbed() -> Outcome {
         let outcome =
             Self { settings: vec!["execution.checkpointing.interval=0".into()], ..Self::new() }
                 .finish(2);

@@ -1,7 +1,7 @@
 //! Checkpoints, savepoints and restarts.
 
 mod changes;
-mod crashes;
+pub mod crashes;
 mod files;
 mod recovery;
 #[cfg(feature = "rocksdb")]

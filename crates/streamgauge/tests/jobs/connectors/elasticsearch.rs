@@ -29,7 +29,12 @@ fn documents_survive_an_outage_and_one_that_is_refused_fails_the_job_or_goes_to_
     drop(first);
     (10_000..20_000).for_each(|number| numbers.send(number).unwrap());
     until(|| total(&job, "numRetries") >= 2.0);
-    let _second = server.start();
+    let (second, written) = (server.start(), total(&job, "numBytesSend"));
+    until(|| total(&job, "numBytesSend") > written || server.count("numbers") > Some(10_000));
+    second.signal("TERM");
+    (15_000..20_000).for_each(|number| numbers.send(number).unwrap());
+    second.ended();
+    let _third = server.start();
     drop(numbers);
     job.wait().unwrap();
     assert_eq!(eventually(|| server.count("numbers")), 15_000);
@@ -91,12 +96,13 @@ fn what_is_turned_away_for_overload_is_sent_again_with_later_versions_of_itself(
         let mut request = server.recv().unwrap();
         assert!(request.headers().iter().any(|header| header.value == "Basic YW5uOnB3"));
         let body = std::io::read_to_string(request.as_reader()).unwrap();
-        let items = Vec::from_iter(items.iter().map(|status| json!({"index": {"status": status}})));
+        let items = Vec::from_iter(items.iter().map(|status| json!({"index": {"status": status, "error": {"type": "node_closed_exception"}}})));
         let reply = tiny_http::Response::from_string(json!({"items": items}).to_string());
         request.respond(reply.with_status_code(status)).unwrap();
         Vec::from_iter(body.lines().skip(1).step_by(2).map(String::from))
     };
     assert_eq!(answer(429, &[]).len(), 3);
+    assert_eq!(answer(200, &[500, 500, 500]).len(), 3);
     assert_eq!(answer(200, &[429, 201, 201]).len(), 3);
     assert_eq!(answer(200, &[200, 200]), [r#"{"id":1,"v":1}"#, r#"{"id":1,"v":2}"#]);
     job.wait().unwrap();

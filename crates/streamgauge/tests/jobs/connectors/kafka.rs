@@ -204,6 +204,10 @@ fn a_resumed_source_may_be_rescaled_and_passes_over_deleted_messages_only_if_tol
         run(1, numbers(&broker, "t").bounded(), 1).unwrap_err().contains("from an unbounded one")
     );
 
+    assert!(
+        run(1, numbers(&broker, "other"), 1).unwrap_err().contains("was reading the topic \"t\"")
+    );
+
     broker.write("t", 0, [20, 21]);
     broker.delete_before("t", 0, 4);
     assert!(run(1, numbers(&broker, "t"), 1).unwrap_err().contains("no longer has the messages"));

@@ -59,6 +59,15 @@ fn a_wrong_password_or_a_refused_command_fails_the_job() {
         let error = env.execute("numbers").unwrap_err().to_string();
         assert!(error.contains(expected) && !error.contains(password), "{error}");
     }
+    let env = crate::env(1);
+    crate::numbers(&env, 100_000).add_sink(RedisSink::new(
+        &format!("redis://127.0.0.1:{port}"),
+        |_, commands| {
+            commands.add(["SADD"; 16]);
+            Ok(())
+        },
+    ));
+    assert!(env.execute("no password").unwrap_err().to_string().contains("NOAUTH"));
 }
 
 #[test]

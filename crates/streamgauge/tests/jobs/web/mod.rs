@@ -53,6 +53,10 @@ impl Served {
         reply.map(|mut body| body.read_to_string().unwrap())
     }
 
+    pub fn status(&self, path: &str) -> u16 {
+        self.call("GET", path, &[], "").status().as_u16()
+    }
+
     #[track_caller]
     pub fn get(&self, path: &str) -> Value {
         let reply = self.call("GET", path, &[], "");
