@@ -264,6 +264,7 @@ fn measure(options: &Options, launched: SystemTime) -> Result<Report> {
 fn main() -> Result<()> {
     let (began, options) = (SystemTime::now(), Options::parse());
     let since_epoch = |millis| SystemTime::UNIX_EPOCH + Duration::from_millis(millis);
+    let skipped = Duration::from_secs(options.skip_seconds);
     let line = match options.workload {
         Workload::GenSensor => {
             event::write_sensor_file(options.input()?, options.events())?;
@@ -291,7 +292,6 @@ fn main() -> Result<()> {
             scrape::measure(options.events(), options.labels == "lean")?.to_string()
         }
         Workload::Latency => {
-            let skipped = Duration::from_secs(options.skip_seconds);
             let (env, _folder) = options.environment()?;
             latency::measure(env, options.events(), options.rate, skipped)?.to_string()
         }
@@ -303,8 +303,8 @@ fn main() -> Result<()> {
             let (env, _folder) = options.environment()?;
             pages::measure(env, Duration::from_secs(options.seconds))?.to_string()
         }
-        Workload::Idle => resources::idle(&options.config()?)?.to_string(),
-        Workload::SlowSink => resources::slow_sink(&options.config()?)?.to_string(),
+        Workload::Idle => resources::idle(&options.config()?, skipped)?.to_string(),
+        Workload::SlowSink => resources::slow_sink(&options.config()?, skipped)?.to_string(),
         _ => {
             serde_json::to_string(&measure(&options, options.launched.map_or(began, since_epoch))?)?
         }

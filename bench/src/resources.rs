@@ -13,7 +13,6 @@ use crate::event::Event;
 use crate::run::{Run, clocks};
 use crate::workloads;
 
-const SETTLING: Duration = Duration::from_secs(2);
 const WATCHED: Duration = Duration::from_secs(10);
 
 pub fn peak_rss_mb() -> Option<u64> {
@@ -24,10 +23,15 @@ pub fn peak_rss_mb() -> Option<u64> {
 }
 
 /// Takes a reading once the job has settled, and another some time later.
-fn watch<T>(env: Environment, config: &Config, read: fn() -> T) -> Result<(T, T)> {
+fn watch<T>(
+    env: Environment,
+    config: &Config,
+    settling: Duration,
+    read: fn() -> T,
+) -> Result<(T, T)> {
     env.configure(config).add_reporter("prom", Prometheus::on("127.0.0.1:0"));
     let job = env.execute_detached("bench")?;
-    let [early, late] = [SETTLING, WATCHED].map(|pause| {
+    let [early, late] = [settling, WATCHED].map(|pause| {
         sleep(pause);
         read()
     });
@@ -36,23 +40,23 @@ fn watch<T>(env: Environment, config: &Config, read: fn() -> T) -> Result<(T, T)
     Ok((early, late))
 }
 
-pub fn idle(config: &Config) -> Result<Value> {
+pub fn idle(config: &Config, settling: Duration) -> Result<Value> {
     let (env, (_silent, events)) = (Environment::new(), mpsc::channel::<Event<String>>());
     let watermarks = Watermarks::monotonous().with_idleness(Duration::from_secs(1));
     let events =
         env.from_blocking_iter(events).assign_timestamps(|event| event.event_time, watermarks);
     let windows = events.key_by(|event| event.user_id).window(Tumbling::event_time(WATCHED));
     windows.aggregate(LongCounter::default, |event| event.amount).for_each(drop);
-    let (early, late) = watch(env, config, clocks)?;
+    let (early, late) = watch(env, config, settling, clocks)?;
     let share = (late.1 - early.1).div_duration_f64(late.0 - early.0);
     Ok(json!({"workload": "idle", "core_percent": 100.0 * share, "peak_rss_mb": peak_rss_mb()}))
 }
 
-pub fn slow_sink(config: &Config) -> Result<Value> {
+pub fn slow_sink(config: &Config, settling: Duration) -> Result<Value> {
     let env = Environment::new();
     let events = workloads::events::<String>(&env, &Run::default(), u64::MAX);
     events.rebalance().for_each(|_| sleep(Duration::from_micros(100))).slot_sharing_group("slow");
-    let (early, late) = watch(env, config, peak_rss_mb)?;
+    let (early, late) = watch(env, config, settling, peak_rss_mb)?;
     let growth = late.zip(early).map(|(late, early)| late - early);
     Ok(json!({"workload": "slow-sink", "peak_rss_mb": late, "growth_mb": growth}))
 }

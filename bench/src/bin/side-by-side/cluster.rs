@@ -59,7 +59,8 @@ pub fn compare(options: &Options, bench: &Path) -> Result<bool> {
             (0..options.rounds.min(3)).map(round).collect::<Result<_>>()?;
         all_met &= speed_row(workload, &flink, &ours, TARGET)?;
     }
-    let growth = most(&run_all(bench, 2, &["slow-sink"])?, "growth_mb");
+    // Timely's buffers for a link take some MB, which so slow a job is long in touching.
+    let growth = most(&run_all(bench, 2, &["slow-sink", "--skip-seconds", "30"])?, "growth_mb");
     all_met &= limit_row("slow-sink", "`growth_mb`", growth, MOST_GROWTH_MB);
 
     println!(

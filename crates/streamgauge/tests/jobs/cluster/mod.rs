@@ -126,7 +126,10 @@ fn the_first_process_shows_the_whole_job_and_all_are_healthy_while_they_wait() {
             let (sum, alerts, subtask) =
                 (ctx.add_accumulator(SUM)?, ctx.alerts(), ctx.subtask_index());
             sum.add(1 << subtask);
-            Ok(move |_| Ok(alerts.publish(Alert::new("SEEN").label("by", subtask))))
+            Ok(move |_| {
+                alerts.publish(Alert::new("SEEN").label("by", subtask));
+                Ok(())
+            })
         });
         alerting.for_each(drop);
         env.add_reporter("prom", Prometheus::on("127.0.0.1:0"));
