@@ -9,7 +9,7 @@ use streamgauge::prelude::*;
 use crate::alerts::{Order, Rule, window};
 use crate::event::{Event, Parsed};
 use crate::faults::Fault;
-use crate::launch::JobFlags;
+use crate::launch::{JobFlags, agree_on};
 use crate::measure::Measure;
 use crate::output::Output;
 use crate::{live, report};
@@ -51,6 +51,16 @@ impl Demo {
         let (env, rate, fault) = (self.job.environment()?, self.rate, self.fault);
         if fault.is_some() && rate == 0 {
             return Err("a fault is measured against the rate, so --rate cannot be 0".into());
+        }
+        let (window, rule, events) = (self.window, self.rule, self.events);
+        let planted = fault.and_then(|fault| clap::ValueEnum::to_possible_value(&fault));
+        let planted =
+            planted.map(|fault| format!(" --fault {}", fault.get_name())).unwrap_or_default();
+        let limit = events.map(|events| format!(" --events {events}")).unwrap_or_default();
+        agree_on(&env, &format!("--rate {rate} --window {window:?} {rule}{limit}{planted}"));
+        if events.is_none() {
+            // The events are made up, so any others will do after a restart.
+            env.set("execution.state-recovery.allow-gaps", true);
         }
         if fault == Some(Fault::HotKey) {
             match env.config().get("parallelism.default") {

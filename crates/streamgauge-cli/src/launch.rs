@@ -55,3 +55,15 @@ impl JobFlags {
         Ok(env)
     }
 }
+
+/// Has the processes of a job refuse each other unless they were given the same `options`.
+pub fn agree_on(env: &Environment, options: &str) {
+    const JOB_VERSION: &str = "cluster.job-version";
+    let config = env.config();
+    if config.get("cluster.hosts").is_some() {
+        env.set(
+            JOB_VERSION,
+            format!("{} {options}", config.get(JOB_VERSION).unwrap_or_default()).trim_start(),
+        );
+    }
+}

@@ -10,17 +10,15 @@ use streamgauge::connectors::FileSink;
 use streamgauge::prelude::*;
 
 use crate::alerts::{Order, Rule, duration, window};
-use crate::event::{Event, Parsed, RawLine};
+use crate::event::{ERRORS, Event, Parsed, RawLine};
 use crate::input::{EventFormat, Fields, Findings, OriginFlags, folders_above, identity};
-use crate::launch::JobFlags;
+use crate::launch::{JobFlags, agree_on};
 use crate::measure::{MALFORMED_LINES, Measure};
 use crate::output::Output;
 use crate::{live, report};
 
 /// A part of an input is waited for at least this long, however short the delay that is allowed.
 const SHORTEST_SILENCE: Duration = Duration::from_secs(2);
-/// The processes of a job must agree on it.
-const JOB_VERSION: &str = "cluster.job-version";
 
 #[derive(clap::Args)]
 pub struct Watch {
@@ -48,6 +46,14 @@ pub struct Watch {
 
 impl Watch {
     pub fn run(self) -> Result<()> {
+        // A URL may hold a password.
+        let hash =
+            |output: &Path| murmur3::murmur3_32_of_slice(output.as_os_str().as_encoded_bytes(), 0);
+        let destination = self
+            .output
+            .as_deref()
+            .map(|output| format!(" --output #{:08x}", hash(output)))
+            .unwrap_or_default();
         let (origin, output) = (self.origin.origin()?, Output::parse(self.output)?);
         let (is_live, size, has_parts) = (origin.is_live(), origin.size(), origin.has_parts());
         let rejects = self.rejects.as_deref();
@@ -73,15 +79,12 @@ impl Watch {
             self.fields.describe(),
             self.window.as_millis()
         );
-        if env.config().get("cluster.hosts").is_some() {
-            let version = env.config().get(JOB_VERSION).unwrap_or_default().to_owned();
-            let timing = if is_live {
-                format!(" {} --max-delay {:?}", self.rule, self.max_delay)
-            } else {
-                String::new()
-            };
-            env.set(JOB_VERSION, format!("{version} {question}{timing}").trim_start());
-        }
+        let timing = if is_live {
+            format!(" {} --max-delay {:?}", self.rule, self.max_delay)
+        } else {
+            String::new()
+        };
+        agree_on(&env, &format!("{question}{timing}{destination}"));
         let findings = Arc::new(Findings::new(self.fields, is_live));
         let format =
             EventFormat { findings: Arc::clone(&findings), keeps_lines: rejects.is_some() };
@@ -129,7 +132,12 @@ impl Watch {
         size.map_or(Ok(()), |size| report::show_progress(&job, size))?;
         let result = job.wait();
         findings.show();
-        report::conclude(result, began.elapsed())
+        // Only an event that has every field can be counted as an error.
+        let is_sound = result
+            .as_ref()
+            .is_ok_and(|result| result.accumulator(ERRORS).is_ok_and(|errors| errors > 0));
+        report::conclude(result, began.elapsed())?;
+        findings.take_doubt().filter(|_| !is_sound).map_or(Ok(()), Err)
     }
 }
 
@@ -143,11 +151,13 @@ fn measure(
     let findings = Arc::clone(findings);
     let open = move |ctx: &mut RuntimeContext| {
         resume(ctx)?;
-        // What is left of an input need not have every field, nor one process's share of it.
-        let is_part = ctx.is_restored() || ctx.subtasks_here() < ctx.parallelism();
+        // What is left of an input need not have every field.
+        let (is_resumed, is_share) = (ctx.is_restored(), ctx.subtasks_here() < ctx.parallelism());
         let (findings, readers, stop) =
             (Arc::clone(&findings), sources * ctx.subtasks_here(), ctx.stop_signal());
-        Measure::open(ctx, move || findings.reader_ended(readers, is_part || stop.is_set()))
+        Measure::open(ctx, move || {
+            findings.reader_ended(readers, is_resumed || stop.is_set(), is_share)
+        })
     };
     let parsed = parsed.name(&format!("Input{part}")).uid(&format!("input{part}"));
     parsed.process(open).name("Measure").uid(&format!("measure{part}"))

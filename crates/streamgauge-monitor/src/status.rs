@@ -202,6 +202,15 @@ impl Status {
         index % self.processes.len().max(1)
     }
 
+    /// The processes that are missing, in words.
+    pub(crate) fn awaited(&self) -> Option<String> {
+        let absent = self.processes.iter().enumerate().filter(|(_, process)| !process.is_present);
+        let absent = Vec::from_iter(
+            absent.map(|(id, process)| format!("process {id} at {}", process.address)),
+        );
+        (!absent.is_empty() && !self.state.has_ended()).then(|| absent.join(", "))
+    }
+
     /// Of all machines, if that is known.
     pub(crate) fn cores(&self) -> Option<usize> {
         let by_host = self.processes.iter().map(|process| (&process.host, process.cores));

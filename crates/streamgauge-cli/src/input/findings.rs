@@ -35,6 +35,7 @@ struct Shared {
     names: BTreeSet<String>,
     malformed: Vec<(Place, String)>,
     ended_readers: usize,
+    doubt: Option<Error>,
 }
 
 /// What one reader has passed on already, so that it seldom takes the lock.
@@ -131,7 +132,8 @@ impl Findings {
     }
 
     /// The last of the readers to end checks that every field was there, if all lines were read.
-    pub fn reader_ended(&self, readers: usize, stopped: bool) -> Result<()> {
+    /// Where this process has read only a share, what is missing is a [doubt](Self::take_doubt).
+    pub fn reader_ended(&self, readers: usize, stopped: bool, is_share: bool) -> Result<()> {
         let mut shared = self.shared.lock();
         shared.ended_readers += 1;
         let is_sound = shared.seen == [true; 3] && shared.has_events;
@@ -141,9 +143,16 @@ impl Findings {
         let missing = self.missing(&shared);
         if stopped {
             tracing::warn!("so far, {missing}");
-            return Ok(());
+        } else if is_share {
+            shared.doubt = Some(missing);
+        } else {
+            return Err(missing);
         }
-        Err(missing)
+        Ok(())
+    }
+
+    pub fn take_doubt(&self) -> Option<Error> {
+        self.shared.lock().doubt.take()
     }
 
     fn missing(&self, shared: &Shared) -> Error {

@@ -255,7 +255,7 @@ fn decimal(text: &str) -> Option<Result<i64, Flaw>> {
 fn why_unknown(text: &str) -> &'static str {
     let fits = |pattern| BrokenDownTime::parse_prefix(pattern, text).is_ok();
     if ["%m/%d/%y", "%d/%m/%y", "%m-%d-%y", "%d-%m-%y"].into_iter().any(fits) {
-        "may have its day or its month first; say which, as in --time-format \"%m/%d/%Y %H:%M\""
+        "may have its day or its month first; say which, as in --time-format \"%d/%m/%Y %H:%M:%S\" or \"%m/%d/%Y %H:%M\""
     } else if fits("%b %d %H:%M") {
         "has no year"
     } else {

@@ -237,7 +237,16 @@ fn two_processes_give_the_alerts_of_one_unless_their_options_differ() {
     };
     let (first, refused) = (start(0, ""), start(1, "--threshold 6").finish());
     assert!(refused.code == Some(1) && refused.stderr.contains("--threshold 6"), "{refused:?}");
+    assert!(start(1, "--output out").finish().stderr.contains("--output #"));
     let (second, first) = (start(1, "").finish(), first.finish());
     assert!(first.stdout == alone.stdout && !alone.stdout.is_empty(), "{first:?}");
     assert!(second.code == Some(0) && second.stderr.contains("read 3,000 events"), "{second:?}");
+    for wrong in ["--key none", "--error none=1"] {
+        for ended in [0, 1].map(|id| start(id, wrong)).map(|process| process.finish()) {
+            assert!(
+                ended.code == Some(1) && ended.stderr.contains("no line has the field"),
+                "{ended:?}"
+            );
+        }
+    }
 }

@@ -77,7 +77,12 @@ fn parse_flat(text: &str) -> Result<Settings, Fault> {
     let setting = |(number, line): (usize, &str)| {
         let pair = line.split_once(": ").or_else(|| line.split_once(":\t"));
         let (key, value) = pair.ok_or_else(|| {
-            (number, "expected `key: value`, with a space after the colon".to_owned())
+            let cause = match line {
+                _ if line.contains(":\u{a0}") => ", and not a no-break space",
+                _ if line.starts_with("```") => ", and not Markdown's ```",
+                _ => "",
+            };
+            (number, format!("expected `key: value`, with a space after the colon{cause}"))
         })?;
         let value = value.trim();
         let unquoted = |quote: char| value.strip_prefix(quote)?.strip_suffix(quote);

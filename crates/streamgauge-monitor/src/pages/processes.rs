@@ -9,13 +9,9 @@ use crate::frame::Owner;
 
 /// Says whom the job waits for.
 pub(super) fn notice(page: &Page<'_>) -> Markup {
-    let all = page.status.processes.iter().enumerate();
-    let absent = all.filter(|(_, process)| !process.is_present && !page.status.state.has_ended());
-    let absent =
-        Vec::from_iter(absent.map(|(id, process)| format!("process {id} at {}", process.address)));
     html! {
-        @if !absent.is_empty() {
-            (card("Waiting", html! { p role="status" { "The job waits for " (absent.join(", ")) "." } }))
+        @if let Some(absent) = page.status.awaited() {
+            (card("Waiting", html! { p role="status" { "The job waits for " (absent) "." } }))
         }
     }
 }

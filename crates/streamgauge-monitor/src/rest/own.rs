@@ -44,8 +44,15 @@ fn diagnosis(at: &Moment<'_>) -> Answer {
     let findings = at.watch.findings.lock().clone();
     let (status, why) = match findings {
         _ if at.status.state.has_ended() => (StatusCode::CONFLICT, "the job has ended".into()),
-        _ if at.plan.process > 0 => {
-            (StatusCode::CONFLICT, "only process 0 diagnoses the job".into())
+        _ if at.plan.process > 0 => (
+            StatusCode::CONFLICT,
+            format!(
+                "only process 0 diagnoses the job; ask its web UI, on {}",
+                at.status.processes[0].host
+            ),
+        ),
+        _ if let Some(absent) = at.status.awaited() => {
+            (StatusCode::CONFLICT, format!("the job waits for {absent}"))
         }
         Some(findings) => return Ok(json!(Diagnosis { findings, limits: Vec::new() })),
         None if at.watch.diagnoses => {

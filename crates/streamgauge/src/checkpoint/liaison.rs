@@ -123,7 +123,11 @@ impl Job {
     /// Waits for a savepoint within `folder`, and returns its path.
     pub(crate) fn savepoint(&self, folder: &str, after: AfterSavepoint) -> Result<String> {
         if !self.settings.cluster.leads() {
-            return Err(format!("savepoints are taken by {}", self.settings.cluster.name(0)).into());
+            return Err(format!(
+                "savepoints are taken by process 0; ask its web UI, on {}",
+                self.cluster.roll()[0].host
+            )
+            .into());
         }
         if let Some(absent) = self.cluster.roll().iter().position(|process| !process.is_present) {
             return Err(

@@ -66,6 +66,9 @@ pub(super) fn with_follower(
 fn hear_follower(job: &Job, from: usize, message: Message) {
     let state = &mut *job.cluster.state.lock();
     let Some(peer) = state.peers.get_mut(&from) else { return };
+    if matches!(message, Message::Canceled | Message::Stop { .. }) && !job.is_ending() {
+        tracing::info!("process {from} has been told to end, so all do");
+    }
     match (message, &mut state.attempt) {
         (Message::Ready, _) => peer.phase = Phase::Ready,
         (Message::Telemetry(telemetry), _) => {

@@ -147,6 +147,8 @@ fn the_first_process_shows_the_whole_job_and_all_are_healthy_while_they_wait() {
         first.job.savepoint("/nowhere").unwrap_err().to_string().contains("waiting for process 1")
     );
 
+    assert_eq!(first.status("/streamgauge/v1/diagnosis"), 409);
+
     let second = serve(1);
     until(|| probes(&first) == [200, 200] && probes(&second) == [200, 200]);
     until(|| first.get("/streamgauge/v1/alerts")["alerts"].as_array().unwrap().len() == 4);
