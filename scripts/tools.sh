@@ -77,10 +77,19 @@ provide_statsd() {
   npm install --silent --prefix "$tools/statsd" --ignore-scripts --omit=optional statsd@0.9.0
 }
 
-# A receiver of OTLP, from its makers. The wheel only carries a program, so any Python's will do.
+# A receiver of OTLP, from its makers. It embeds Python, in a version up to 3.13.
 provide_rotel() {
   pip_unpack rotel --python-version 3.13 --only-binary :all: rotel==0.0.1a15
-  export PATH=$PATH:$tools/rotel/rotel
+  conda_unpack rotel-python python=3.13
+  ln -sf "$tools"/rotel-python/lib/libpython3.13.so.1.0 "$tools/rotel"
+  export PATH=$PATH:$tools/rotel/rotel LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$tools/rotel
+}
+
+# Debian's build reads its templates from a fixed place.
+provide_alertmanager() {
+  local templates=/usr/share/prometheus/alertmanager
+  provide prometheus-alertmanager prometheus-alertmanager
+  [[ -f $templates/default.tmpl ]] || as_root install -D -m 644 -t $templates "$tools/debian$templates"/*.tmpl
 }
 
 # conda_unpack FOLDER PACKAGE...: from conda-forge.
@@ -162,4 +171,24 @@ provide_flink_kafka() {
 provide_duckdb() {
   conda_unpack duckdb duckdb-cli=1.5.1
   export PATH=$tools/duckdb/bin:$PATH
+}
+
+provide_for_tests() {
+  provide prometheus prometheus
+  provide promtool promtool
+  provide prometheus-pushgateway prometheus-pushgateway
+  provide_alertmanager
+  provide influxd influxdb
+  provide_graphite
+  provide_statsd
+  provide_rotel
+  provide_java
+  provide_browser
+  has ip || install_packages iproute2
+  provide_rocksdb
+  provide_seaweedfs
+  provide_redis
+  provide_opensearch
+  provide_kafka_headers
+  provide_kafka
 }

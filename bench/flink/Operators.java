@@ -1,4 +1,5 @@
 import java.time.Duration;
+import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
@@ -11,6 +12,7 @@ import org.apache.flink.api.common.state.StateTtlConfig;
 import org.apache.flink.api.common.state.ValueState;
 import org.apache.flink.api.common.state.ValueStateDescriptor;
 import org.apache.flink.api.common.typeinfo.Types;
+import org.apache.flink.api.java.tuple.Tuple2;
 import org.apache.flink.streaming.api.datastream.AsyncDataStream;
 import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.datastream.KeyedStream;
@@ -83,6 +85,19 @@ final class Operators {
                 events(others.getSideOutput(side));
                 events(others);
             }
+            case "text-keys" -> numbered(untimed(all).map(e -> "customer-" + e.userId + "@example.com", Types.STRING).keyBy(name -> name, Types.STRING));
+            case "many-keys" -> numbered(untimed(all).keyBy(e -> e.userId * 100 + e.eventTime % 100, Types.LONG));
+            case "skew" -> numbered(untimed(all).keyBy(e -> e.amount < 800 ? 0 : e.userId, Types.LONG));
+            case "wide-records" -> numbered(untimed(all).map(Operators::widened, Types.<Tuple2<Long, String[]>>TUPLE(Types.LONG, Types.OBJECT_ARRAY(Types.STRING)))
+                    .keyBy(record -> record.f0, Types.LONG));
+            case "long-chain" -> {
+                DataStream<Event> events = untimed(all);
+                for (int i = 0; i < 30; i++) {
+                    int step = i;
+                    events = events.map(e -> { e.amount += step; return e; }, events.getType());
+                }
+                events(events);
+            }
             case "union" -> events(untimed(half).union(untimed(half)));
             case "connect" -> numbers(byUser(untimed(half)).connect(byUser(untimed(half))).process(new Numbering()));
             case "broadcast" -> numbers(byUser(untimed(all)).connect(untimed(100).broadcast(RULES)).process(new Rules()));
@@ -120,6 +135,28 @@ final class Operators {
 
     private static void numbers(DataStream<Long> numbers) {
         numbers.sinkTo(context -> new Sinks.NumberSink());
+    }
+
+    private static Tuple2<Long, String[]> widened(Event e) {
+        String[] texts = new String[10];
+        Arrays.setAll(texts, i -> "x".repeat(40 + (int) e.amount % 20));
+        return Tuple2.of(e.userId, texts);
+    }
+
+    private static <T> void numbered(KeyedStream<T, ?> records) {
+        numbers(records.map(new RichMapFunction<T, Long>() {
+            private transient ValueState<Long> seen;
+
+            @Override
+            public void open(OpenContext context) {
+                seen = getRuntimeContext().getState(new ValueStateDescriptor<>("seen", Types.LONG));
+            }
+
+            @Override
+            public Long map(T record) throws Exception {
+                return increment(seen);
+            }
+        }, Types.LONG));
     }
 
     private static long increment(ValueState<Long> state) throws Exception {

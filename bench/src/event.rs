@@ -2,16 +2,19 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, Result, Write};
 use std::path::Path;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use streamgauge::{Data, Result};
 
 static KINDS: [&str; 3] = ["error", "click", "view"];
 
 /// The type of an event's `kind`.
-pub trait Text: Data + Clone + From<&'static str> + AsRef<str> {}
+pub trait Text:
+    Serialize + DeserializeOwned + Send + 'static + Clone + From<&'static str> + AsRef<str>
+{
+}
 
 /// Its literals do not allocate, as Java's do not.
 impl Text for Cow<'static, str> {}
@@ -58,5 +61,5 @@ pub fn write_sensor_file(path: &Path, lines: u64) -> Result<()> {
         let (time, whole, tenth) = (1_587_778_747_108 + i, tenths / 10, tenths % 10);
         writeln!(file, "1001,sensorreading{sensor:02},{time},{whole}.{tenth}")?;
     }
-    Ok(file.flush()?)
+    file.flush()
 }

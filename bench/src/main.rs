@@ -1,21 +1,25 @@
 //! Runs one workload and prints one line of JSON, as `flink/run.sh` does for Flink.
 
+mod bare;
 mod event;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod latency;
+mod nexmark;
 mod operators;
 mod pages;
 mod pauses;
 mod resources;
 mod run;
 mod scrape;
+mod sensor;
 mod sinks;
 mod workloads;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
 use clap::{Parser, ValueEnum};
@@ -38,8 +42,14 @@ static ALLOCATOR: streamgauge::MiMalloc = streamgauge::MiMalloc;
 enum Workload {
     /// Classifies the lines of --input
     Sensor,
+    /// The same with no job around it
+    BareSensor,
     /// Writes --input
     GenSensor,
+    /// The --query, on the events of --input
+    Nexmark,
+    /// Writes those
+    GenNexmark,
     /// A counter, a meter and a histogram for each event
     Metrics,
     /// Three keyed states
@@ -105,6 +115,8 @@ struct Options {
     kind: Kind,
     #[arg(long, required_if_eq("workload", "operator"))]
     operator: Option<Operator>,
+    #[arg(long, default_value_t = 0)]
+    query: u8,
     /// The size of a sliding window, in slides
     #[arg(long, default_value_t = 5)]
     ratio: u32,
@@ -191,6 +203,15 @@ impl Options {
         let events = || workloads::events::<S>(&env, &run, self.events());
         match self.workload {
             Workload::Sensor => workloads::sensor(&env, &run, self.input()?),
+            Workload::BareSensor => {
+                return bare::sensor(&run, self.input()?, self.parallelism as u64).map(|()| run);
+            }
+            Workload::Nexmark => {
+                static FILE: OnceLock<std::io::Result<Vec<u8>>> = OnceLock::new();
+                let input = self.input()?;
+                let file = FILE.get_or_init(|| std::fs::read(input)).as_ref();
+                nexmark::build(&env, &run, self.query, file.map_err(ToString::to_string)?)?;
+            }
             Workload::Metrics => workloads::metrics(events(), &run),
             Workload::Alert => workloads::alert(events(), &run),
             Workload::Window => {
@@ -227,8 +248,8 @@ fn measure(options: &Options, launched: SystemTime) -> Result<Report> {
     let run = (0..warmups).try_fold(cold.clone(), |_, _| execute())?;
 
     let checks: &[&str] = match workload {
-        Workload::Sensor => &["all", "exception", "normal", "chars"],
-        Workload::Metrics => &["count", "sum"],
+        Workload::Sensor | Workload::BareSensor => &["all", "exception", "normal", "chars"],
+        Workload::Metrics | Workload::Nexmark => &["count", "sum"],
         Workload::Alert => &["records", "errors", "evaluations"],
         Workload::Window => &["windows", "count", "sum"],
         #[cfg(feature = "kafka")]
@@ -236,8 +257,11 @@ fn measure(options: &Options, launched: SystemTime) -> Result<Report> {
         Workload::Startup => &["records", "count_sum"],
         _ => options.operator.map_or(&[], Operator::checks),
     };
-    let events =
-        if workload == Workload::Sensor { run.total("lines") as u64 } else { options.events() };
+    let events = if matches!(workload, Workload::Sensor | Workload::BareSensor) {
+        run.total("lines") as u64
+    } else {
+        options.events()
+    };
     if let Some(stated) = options.events.filter(|&stated| stated != events) {
         return Err(format!("the input has {events} lines, not {stated}").into());
     }
@@ -271,6 +295,10 @@ fn main() -> Result<()> {
             let bytes = options.input()?.metadata()?.len();
             json!({"workload": "gen-sensor", "events": options.events(), "bytes": bytes})
                 .to_string()
+        }
+        Workload::GenNexmark => {
+            nexmark::events::write(options.input()?, options.events())?;
+            json!({"workload": "gen-nexmark", "events": options.events()}).to_string()
         }
         #[cfg(feature = "kafka")]
         Workload::GenKafka => {

@@ -37,6 +37,11 @@ pub enum Operator {
     Join,
     AsyncOrdered,
     AsyncUnordered,
+    TextKeys,
+    ManyKeys,
+    Skew,
+    WideRecords,
+    LongChain,
 }
 
 impl Operator {
@@ -132,6 +137,28 @@ impl Operator {
                 tally_events(others.side_output(errors));
                 tally_events(others);
             }
+            Self::TextKeys => {
+                let named = all().map(|event| format!("customer-{}@example.com", event.user_id));
+                tally(numbered(named.key_by_ref(|name| name.as_str())));
+            }
+            Self::ManyKeys => tally(numbered(
+                all().key_by(|event| event.user_id * 100 + event.event_time as u64 % 100),
+            )),
+            Self::Skew => tally(numbered(
+                all().key_by(|event| if event.amount < 800 { 0 } else { event.user_id }),
+            )),
+            Self::WideRecords => {
+                let wide = all().map(|event| {
+                    (event.user_id, [(); 10].map(|()| "x".repeat(40 + event.amount as usize % 20)))
+                });
+                tally(numbered(wide.key_by(|record| record.0)));
+            }
+            Self::LongChain => {
+                let add = |events: DataStream<Event>, step| {
+                    events.map(move |event| Event { amount: event.amount + step, ..event })
+                };
+                tally_events((0..30).fold(all(), add));
+            }
             Self::Union => tally_events(half().union(half())),
             Self::Connect => tally(
                 by_user(half())
@@ -170,6 +197,20 @@ impl Operator {
             }
         }
     }
+}
+
+/// Gives each record's number among those of its key.
+fn numbered<K: streamgauge::Key, T: streamgauge::Data>(
+    records: KeyedStream<K, T>,
+) -> DataStream<i64> {
+    records.rich_map(|ctx| {
+        let seen = ctx.value_state::<i64>("seen")?;
+        Ok(move |_, ctx: &mut KeyedContext<'_, K>| {
+            let seen = seen.or_default(ctx);
+            *seen += 1;
+            Ok(*seen)
+        })
+    })
 }
 
 /// Sets a timer for five seconds after each event.

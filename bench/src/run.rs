@@ -33,6 +33,11 @@ impl Run {
         self.0.lock().begin.get_or_insert_with(clocks);
     }
 
+    /// The last call stops the clock.
+    pub fn end(&self) {
+        self.0.lock().end = Some(clocks());
+    }
+
     pub fn add(&self, name: &str, amount: i64) {
         *self.0.lock().totals.entry(name.into()).or_default() += amount;
     }
@@ -89,7 +94,7 @@ impl<T, F: Fn(&T) -> [i64; N] + 'static, const N: usize> SinkWriter<T> for Tally
     }
 
     fn poll_close(&mut self) -> Result<bool> {
-        self.run.0.lock().end = Some(clocks());
+        self.run.end();
         self.names.iter().zip(self.sums).for_each(|(name, sum)| self.run.add(name, sum));
         Ok(true)
     }

@@ -27,15 +27,9 @@ pub fn sensor(env: &Environment, run: &Run, input: &Path) {
         let counter = |name| ctx.add_accumulator(AccumulatorKey::<LongCounter>::new(name));
         let (all, by_verdict) = (counter("all")?, [counter("normal")?, counter("exception")?]);
         Ok(move |line: String| {
-            let mut commas = memchr::memchr_iter(b',', line.as_bytes());
-            let mut comma = || commas.next().ok_or("expected 4 fields");
-            let (first, second, third) = (comma()?, comma()?, comma()?);
-            let (sensor, temperature) = (&line[first + 1..second], &line[third + 1..]);
-            let high = usize::from(temperature.parse::<f64>()? > 36.4);
+            let (is_high, verdict) = crate::sensor::classify(&line)?;
             all.add(1);
-            by_verdict[high].add(1);
-            let mut verdict = String::with_capacity(line.len() + 8);
-            verdict.extend([sensor, " ", temperature, [" normal", " high"][high]]);
+            by_verdict[usize::from(is_high)].add(1);
             Ok(verdict)
         })
     });

@@ -8,6 +8,9 @@ mod demo;
 mod doctor;
 mod event;
 mod faults;
+#[cfg(test)]
+#[path = "../../streamgauge/tests/support/fuzz.rs"]
+mod fuzz;
 mod input;
 mod launch;
 mod live;
@@ -19,7 +22,7 @@ mod watch;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use streamgauge::monitor::AfterSavepoint;
 
 #[global_allocator]
@@ -47,6 +50,8 @@ enum Command {
     Cancel(control::Target),
     /// Save a running job's web pages as one HTML file
     Report(control::Report),
+    /// Print the script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
@@ -60,8 +65,16 @@ fn main() -> ExitCode {
         Command::Stop(stop) => stop.run(),
         Command::Cancel(target) => target.cancel(),
         Command::Report(report) => report.run(),
+        Command::Completions { shell } => print_completions(shell),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     let _ = writeln!(std::io::stderr(), "error: {error}");
     ExitCode::FAILURE
+}
+
+fn print_completions(shell: clap_complete::Shell) -> streamgauge::Result<()> {
+    // The generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "streamgauge", &mut script);
+    Ok(std::io::stdout().write_all(&script)?)
 }

@@ -274,7 +274,7 @@ mod tests {
     use crate::Value;
     use crate::call::random_call;
 
-    /// Set `FUZZ_ROUNDS` for a longer run.
+    /// Set `FUZZ_LONGER` for a longer run.
     #[test]
     fn no_call_however_damaged_panics_or_reads_without_a_session() {
         let secret =
@@ -290,7 +290,7 @@ mod tests {
             directory: Directory::new(move || vec![bean.clone()]),
             sessions: Sessions::default(),
         };
-        let rounds = std::env::var("FUZZ_ROUNDS").map_or(30_000, |rounds| rounds.parse().unwrap());
+        let rounds = std::env::var_os("FUZZ_LONGER").map_or(30_000, |_| 3_000_000);
         let (mut rng, mut refused, mut told) = (fastrand::Rng::with_seed(9), 0, 0);
         for _ in 0..rounds {
             let (session, connected) = (connector.sessions.open().unwrap(), rng.bool());

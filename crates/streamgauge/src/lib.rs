@@ -38,6 +38,11 @@ mod codec;
 pub mod connectors;
 mod durable;
 mod error;
+#[cfg(test)]
+#[path = "../tests/support/fuzz.rs"]
+mod fuzz;
+#[cfg(any(test, doctest))]
+mod manual;
 mod operators;
 mod plan;
 mod reactor;
@@ -85,15 +90,3 @@ pub mod prelude {
         Sliding, Timer, Timestamp, Ttl, Tumbling, ValueState, Watermarks, Windowed,
     };
 }
-
-/// Compiles the programs in the manual.
-#[cfg(doctest)]
-#[doc = include_str!("../../../README.md")]
-#[doc = include_str!("../../../docs/jobs.md")]
-#[doc = include_str!("../../../docs/windows.md")]
-#[doc = include_str!("../../../docs/checkpoints.md")]
-#[cfg_attr(feature = "kafka", doc = include_str!("../../../docs/connectors.md"))]
-#[doc = include_str!("../../../docs/alerts.md")]
-#[doc = include_str!("../../../docs/metrics.md")]
-#[doc = include_str!("../../../docs/reporters.md")]
-struct Manual;

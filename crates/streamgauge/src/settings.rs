@@ -39,7 +39,7 @@ const KNOWN: [&str; 13] = [
     "jmx.server.port",
 ];
 
-fn known_keys() -> impl Iterator<Item = &'static str> {
+pub(crate) fn known_keys() -> impl Iterator<Item = &'static str> {
     let of_checkpoints = checkpoint::KEYS.into_iter().flatten().copied();
     KNOWN
         .into_iter()

@@ -6,7 +6,9 @@ mod cluster;
 mod connectors;
 mod drains;
 mod monitor;
+mod nexmark;
 mod operators;
+mod speed;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../../../crates/streamgauge/tests/support/mod.rs"]
 mod support;
@@ -19,14 +21,6 @@ use std::time::SystemTime;
 use clap::{Parser, ValueEnum};
 use serde_json::{Value, json};
 use streamgauge::Result;
-
-/// Each workload, with the multiple of Flink's speed to reach for each type of `kind`.
-const SPEED_TARGETS: [(&str, &[(&str, f64)]); 4] = [
-    ("alert", &[("literal", 5.0), ("string", 3.0)]),
-    ("window", &[("literal", 6.0), ("string", 3.0)]),
-    ("metrics", &[("literal", 1.5)]),
-    ("sensor", &[("literal", 2.0)]),
-];
 
 /// How many times faster than Flink's a scrape with all labels should be.
 const SCRAPE_TARGET: f64 = 10.0;
@@ -47,6 +41,9 @@ struct Options {
     /// Flink's side: flink/run.sh
     #[arg(long, hide = true)]
     flink: PathBuf,
+    /// Renoir's side
+    #[arg(long, hide = true)]
+    renoir: PathBuf,
     /// Where the input of the sensor workload is written
     #[arg(long, hide = true)]
     input: String,
@@ -70,7 +67,9 @@ struct Options {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     Speed,
+    Nexmark,
     Costs,
+    Observability,
     Scrape,
     Reporters,
     RecordLatency,
@@ -79,6 +78,7 @@ enum Part {
     Pages,
     Diagnosis,
     Operators,
+    Shapes,
     Rocksdb,
     Latency,
     Connectors,
@@ -127,34 +127,12 @@ fn speed_row(name: &str, flink: &[Value], ours: &[Value], target: f64) -> Result
     let [theirs, ours] =
         [flink, ours].map(|side| median(side, "events_per_s").unwrap_or(f64::NAN) / 1e6);
     let (ratio, met) = (ours / theirs, ours / theirs >= target);
-    println!("| {name} | {theirs:.1} | {ours:.1} | {ratio:.1}x | {target}x, {} |", verdict(met));
-    Ok(met)
-}
-
-/// Says whether every target was met.
-fn compare_speed(options: &Options, bench: &Path) -> Result<bool> {
-    let (events, parallelism) = (options.events.to_string(), options.parallelism.to_string());
-    let sizes = ["--events", &events, "--parallelism", &parallelism, "--input", &options.input];
-    run(bench, &[&["gen-sensor"], &sizes[..]].concat())?;
+    let digits = if ratio < 3.0 { 2 } else { 1 };
     println!(
-        "| Workload | Flink, M events/s | Streamgauge | Ratio | Target |\n|---|---|---|---|---|"
+        "| {name} | {theirs:.1} | {ours:.1} | {ratio:.digits$}x | {target}x, {} |",
+        verdict(met)
     );
-    let mut all_met = true;
-    for (workload, targets) in SPEED_TARGETS {
-        let args = [&[workload], &sizes[..]].concat();
-        let (mut flink, mut ours) = (Vec::new(), vec![Vec::new(); targets.len()]);
-        for _ in 0..options.rounds {
-            flink.push(run(&options.flink, &args)?);
-            for ((kind, _), ours) in targets.iter().zip(&mut ours) {
-                ours.push(run(bench, &[&args[..], &["--kind", kind]].concat())?);
-            }
-        }
-        for (&(kind, target), ours) in targets.iter().zip(ours) {
-            let with = if kind == "string" { ", `String`" } else { "" };
-            all_met &= speed_row(&format!("{workload}{with}"), &flink, &ours, target)?;
-        }
-    }
-    Ok(all_met)
+    Ok(met)
 }
 
 fn compare_costs(options: &Options, bench: &Path) -> Result<bool> {
@@ -235,7 +213,10 @@ fn main() -> Result<ExitCode> {
         .filter(|part| options.only.is_empty() || options.only.contains(part))
     {
         let compare = match part {
-            Part::Speed => compare_speed,
+            Part::Speed => speed::compare,
+            Part::Nexmark => nexmark::compare,
+            Part::Observability => monitor::measure_observability,
+            Part::Shapes => operators::compare_shapes,
             Part::Costs => compare_costs,
             Part::Scrape => compare_scrapes,
             Part::Reporters => measure_reporting,

@@ -11,6 +11,7 @@ const PAGE_LIMIT_MS: f64 = 100.0;
 const OPEN_PAGES_LIMIT: f64 = 3.0;
 /// In percent of CPU time.
 const DIAGNOSIS_LIMIT: f64 = 1.0;
+const OBSERVABILITY_LIMIT: f64 = 3.0;
 
 pub fn measure_pages(options: &Options, bench: &Path) -> Result<bool> {
     let seconds = (12 * options.rounds).to_string();
@@ -39,4 +40,26 @@ pub fn measure_diagnosis(options: &Options, bench: &Path) -> Result<bool> {
         2 * options.rounds,
     )?;
     Ok(limit_row("diagnosis", "percent of CPU time", cost, DIAGNOSIS_LIMIT))
+}
+
+/// What can be turned off. Counting and timing each batch cannot, since they also size the steps.
+pub fn measure_observability(options: &Options, bench: &Path) -> Result<bool> {
+    let off =
+        ["metrics.latency.records.enabled=false", "diagnosis.enabled=false", "rest.enabled=false"];
+    let mut all_met = true;
+    for (workload, times) in [("alert", 5), ("metrics", 20)] {
+        let events = (times * options.events).to_string();
+        let usual = [workload, "--events", &events];
+        let bare = Vec::from_iter(
+            usual.into_iter().chain(off.into_iter().flat_map(|setting| ["--set", setting])),
+        );
+        let cost = options.added_cost(bench, &bare, &usual, 2 * options.rounds)?;
+        all_met &= limit_row(
+            "default observability",
+            &format!("percent of `{workload}`'s CPU time"),
+            cost,
+            OBSERVABILITY_LIMIT,
+        );
+    }
+    Ok(all_met)
 }

@@ -57,6 +57,27 @@ pub fn compare_operators(options: &Options, bench: &Path) -> Result<bool> {
     Ok(all_met)
 }
 
+/// A count for each key, on inputs and plans of other shapes than the main workloads have.
+pub fn compare_shapes(options: &Options, bench: &Path) -> Result<bool> {
+    println!(
+        "\n| Shape | Flink, M events/s | Streamgauge | Ratio | Target |\n|---|---|---|---|---|"
+    );
+    let (events, parallelism, mut all_met) =
+        ((options.events / 2).to_string(), options.parallelism.to_string(), true);
+    let shapes = ["text-keys", "many-keys", "skew", "wide-records", "long-chain"];
+    let shapes = shapes
+        .map(|shape| (shape, vec!["operator", "--operator", shape, "--parallelism", &parallelism]));
+    for (name, args) in shapes
+        .into_iter()
+        .chain([("alert at parallelism 16", vec!["alert", "--parallelism", "16"])])
+    {
+        let (flink, ours) =
+            options.in_turn(bench, &[&args[..], &["--events", &events]].concat())?;
+        all_met &= speed_row(name, &flink, &ours, OPERATOR_TARGET)?;
+    }
+    Ok(all_met)
+}
+
 pub fn compare_latency(options: &Options, bench: &Path) -> Result<bool> {
     let (parallelism, seconds) =
         (options.parallelism.to_string(), options.latency_seconds.to_string());

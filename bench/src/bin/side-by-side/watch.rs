@@ -17,7 +17,7 @@ const START_MS: u64 = 1_798_761_600_000;
 const FORMATS: [(&str, f64, &str, &str); 2] = [
     (
         "jsonl",
-        1.0,
+        2.0,
         "read_ndjson('FILE', columns = {user_id: 'VARCHAR', event_time: 'BIGINT', type: 'VARCHAR'})",
         "event_time",
     ),

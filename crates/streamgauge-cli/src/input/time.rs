@@ -348,6 +348,34 @@ mod tests {
     }
 
     #[test]
+    fn however_damaged_a_time_is_refused_or_can_be_printed() {
+        let samples = [
+            "1798859045.25",
+            "20270102030405",
+            "2027-01-02T11:04:05.250+08:00",
+            "[02/Jan/2027:04:04:05 +0100]",
+            "Jan 2, 2027 3:04 AM",
+            "46389,46",
+        ];
+        let readers =
+            [None, Some("%d/%b/%Y:%T %z"), Some("spreadsheet"), Some("seconds")].map(|format| {
+                Times {
+                    time_format: format.map(String::from),
+                    timezone: zone("Europe/Berlin").ok(),
+                }
+            });
+        let mut read = 0;
+        for text in crate::fuzz::damaged(&samples, 1500) {
+            let text = String::from_utf8_lossy(&text);
+            for time in readers.iter().flat_map(|times| times.parse(&text, &mut String::new())) {
+                assert_eq!(parse(&time.to_string()), Ok(time), "{text}");
+                read += 1;
+            }
+        }
+        assert!(read > 50, "{read}");
+    }
+
+    #[test]
     fn what_could_mean_two_things_is_refused() {
         for text in [
             "01/02/2027 03:04",

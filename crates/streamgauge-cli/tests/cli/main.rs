@@ -6,6 +6,7 @@ mod control;
 mod demo;
 mod doctor;
 mod files;
+mod limits;
 mod live;
 mod stores;
 #[path = "../../../streamgauge/tests/support/mod.rs"]
@@ -66,4 +67,21 @@ fn event(key: &str, second: u64, kind: &str) -> String {
 
 fn rows(stdout: &str) -> Vec<Value> {
     stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[test]
+fn bash_completes_commands_options_and_their_values() {
+    let script = r#"source <("$0" completions bash)
+        for line in "wat" "watch --time-f" "demo --fault hot"; do
+            COMP_WORDS=(streamgauge $line) COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
+            _streamgauge streamgauge "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"
+            echo "${COMPREPLY[@]}"
+        done"#;
+    let ended = Process::start(Command::new("bash").args([
+        "-c",
+        script,
+        env!("CARGO_BIN_EXE_streamgauge"),
+    ]))
+    .finish();
+    assert_eq!(ended.stdout, "watch\n--time-format\nhot-key\n", "{ended:?}");
 }

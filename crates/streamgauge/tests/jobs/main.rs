@@ -12,6 +12,7 @@ mod examples;
 mod failures;
 mod files;
 mod follow;
+mod fuzz;
 mod harness;
 mod keyed;
 mod latency;

@@ -1,5 +1,7 @@
 //! Waiting, and child processes, for the tests of this crate and of the command, and for the benchmark.
 
+#[allow(dead_code, reason = "the command uses it in its unit tests")]
+pub mod fuzz;
 #[allow(dead_code, reason = "each crate and each feature uses some")]
 pub mod servers;
 

@@ -9,7 +9,7 @@ use super::network::{self, Network};
 use super::{SECRET, hosts};
 use crate::checkpoints::crashes::Ledger;
 use crate::examples::path_of;
-use crate::support::{Process, eventually, http_get, until};
+use crate::support::{Process, http_get, until};
 
 /// Slow enough that no test's faults come after the job's end.
 const PAUSE: u32 = 40_000;
@@ -207,17 +207,22 @@ fn a_savepoint_restores_onto_another_number_of_processes_whose_clocks_differ() {
     (0..5).for_each(|_| crew.await_progress());
     let url = crew.processes[0].web_url();
     let get = |path: &str| {
-        serde_json::from_str::<Value>(&http_get(&format!("{url}{path}")).unwrap()).unwrap()
+        serde_json::from_str::<Value>(&http_get(&format!("{url}{path}")).expect(path)).unwrap()
     };
     let job = format!("/jobs/{}", get("/jobs")["jobs"][0]["id"].as_str().unwrap());
     // One source is in process 0 alone, so all its markers have come from there.
-    let least = eventually(|| {
-        let ids = get(&format!("{job}/metrics"));
-        let ids = ids.as_array()?.iter().filter_map(|one| one["id"].as_str());
-        let ids = ids.filter(|id| id.ends_with("operator_subtask_index.1.latency_min"));
-        let values = get(&format!("{job}/metrics?get={}", Vec::from_iter(ids).join(",")));
+    let vertices = get(&job)["vertices"].as_array().unwrap().clone();
+    let least_of = |vertex: &Value| {
+        let path = format!("{job}/vertices/{}/subtasks/1/metrics", vertex["id"].as_str()?);
+        let ids = serde_json::from_str::<Vec<Value>>(&http_get(&format!("{url}{path}"))?).ok()?;
+        let ids = ids
+            .iter()
+            .filter_map(|one| one["id"].as_str())
+            .filter(|id| id.ends_with("latency_min"));
+        let values = get(&format!("{path}?get={}", Vec::from_iter(ids).join(",")));
         values.as_array()?.iter().filter_map(|one| one["value"].as_str()?.parse::<i64>().ok()).max()
-    });
+    };
+    let least = vertices.iter().filter_map(least_of).max().unwrap();
     assert!((0..3000).contains(&least), "{least}");
 
     let client = streamgauge::monitor::Client::new(&url, Some("t".into())).unwrap();

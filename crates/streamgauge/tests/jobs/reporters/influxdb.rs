@@ -12,14 +12,14 @@ const OPERATOR: &str = "taskmanager_job_task_operator";
 const PASSWORD: &str = "p&ss word";
 
 /// A server that wants TLS and a login.
-struct Site {
+pub struct Site {
     folder: tempfile::TempDir,
     port: u16,
     client: ureq::Agent,
 }
 
 impl Site {
-    fn new() -> (Self, Process) {
+    pub fn new() -> (Self, Process) {
         let (folder, port, own) = (tempfile::tempdir().unwrap(), spare_port(), certificate());
         let at = folder.path().display();
         let config = format!(
@@ -55,7 +55,7 @@ impl Site {
         (site, server)
     }
 
-    fn start(&self) -> Process {
+    pub fn start(&self) -> Process {
         serve(
             Command::new("influxd").args(["-config", "config.toml"]).current_dir(&self.folder),
             self.port,
@@ -81,10 +81,9 @@ impl Site {
         series.iter().map(|series| series["values"][0][1].clone()).collect()
     }
 
-    fn job(&self, more: &[(&str, &str)]) -> Measured {
+    pub fn options(&self) -> Vec<(&'static str, String)> {
         let (port, ca_file) = (self.port.to_string(), self.folder.path().join("cert.pem"));
-        let usual = [
-            ("factory.class", "org.apache.flink.metrics.influxdb.InfluxdbReporterFactory"),
+        let options = [
             ("scheme", "https"),
             ("host", "127.0.0.1"),
             ("port", &port),
@@ -93,7 +92,16 @@ impl Site {
             ("password", PASSWORD),
             ("ca-file", ca_file.to_str().unwrap()),
         ];
-        Measured::start(&[&usual, more].concat())
+        options.map(|(option, value)| (option, value.into())).into()
+    }
+
+    fn job(&self, more: &[(&str, &str)]) -> Measured {
+        let (class, options) = (
+            ("factory.class", "org.apache.flink.metrics.influxdb.InfluxdbReporterFactory"),
+            self.options(),
+        );
+        let usual = options.iter().map(|(option, value)| (*option, &**value));
+        Measured::start(&Vec::from_iter(usual.chain([class]).chain(more.iter().copied())))
     }
 }
 

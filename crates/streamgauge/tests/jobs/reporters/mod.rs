@@ -9,6 +9,7 @@ mod jmx;
 mod otlp;
 mod prometheus;
 mod pushgateway;
+mod soak;
 mod statsd;
 
 use std::sync::mpsc::{Sender, channel};

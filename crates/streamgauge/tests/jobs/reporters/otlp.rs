@@ -20,7 +20,7 @@ const OPERATOR: &str = "flink.taskmanager.job.task.operator.";
 type Labels = BTreeMap<String, String>;
 
 /// The latest value of each series that has been posted to it. It refuses a request of over 1 MB.
-struct Inbox {
+pub struct Inbox {
     url: String,
     values: Arc<Mutex<BTreeMap<(String, Labels), f64>>>,
 }
@@ -54,7 +54,7 @@ fn points(data: Data) -> Vec<(Labels, f64)> {
 }
 
 impl Inbox {
-    fn answering(answer: ExportMetricsServiceResponse) -> Self {
+    pub fn answering(answer: ExportMetricsServiceResponse) -> Self {
         let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
         let inbox =
             Self { url: format!("http://{}", server.server_addr()), values: Arc::default() };
@@ -105,7 +105,7 @@ impl Inbox {
     }
 }
 
-fn rotel([grpc, http]: [u16; 2], inbox: &Inbox) -> Process {
+pub fn rotel([grpc, http]: [u16; 2], inbox: &Inbox) -> Process {
     let line = format!(
         "start --otlp-grpc-endpoint 127.0.0.1:{grpc} --otlp-http-endpoint 127.0.0.1:{http} --exporter otlp \
          --otlp-exporter-protocol http --otlp-exporter-endpoint {}",

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Measured, awkward_counts, in_order, serve, spare_port};
 use crate::support::{Process, http_get, until};
 
-fn gateway(port: u16) -> Process {
+pub fn gateway(port: u16) -> Process {
     let address = format!("--web.listen-address=127.0.0.1:{port}");
     serve(Command::new("prometheus-pushgateway").args([&address, "--persistence.file="]), port)
 }

@@ -26,19 +26,43 @@ fn gauges(server: &Process, prefix: &str) -> BTreeMap<String, f64> {
         .collect()
 }
 
+pub struct Site {
+    folder: tempfile::TempDir,
+    pub port: u16,
+    admin_port: u16,
+}
+
+impl Site {
+    pub fn new() -> Self {
+        let (folder, port, admin_port) = (tempfile::tempdir().unwrap(), spare_port(), spare_port());
+        let config = format!(
+            "{{address: '127.0.0.1', port: {port}, mgmt_address: '127.0.0.1', mgmt_port: {admin_port}, \
+             flushInterval: 500, backends: ['{}/backend.js']}}",
+            folder.path().display()
+        );
+        // The server calls a function that Node.js no longer has.
+        let shim = "require('util').log = console.error;";
+        for (name, text) in [("config.js", &*config), ("backend.js", BACKEND), ("shim.js", shim)] {
+            std::fs::write(folder.path().join(name), text).unwrap();
+        }
+        Self { folder, port, admin_port }
+    }
+
+    pub fn start(&self) -> Process {
+        let mut statsd = Command::new("statsd");
+        statsd
+            .arg("config.js")
+            .env("NODE_OPTIONS", "--require ./shim.js")
+            .current_dir(&self.folder);
+        serve(&mut statsd, self.admin_port)
+    }
+}
+
 #[test]
 #[ignore = "needs StatsD, which scripts/test installs"]
 fn every_name_and_kind_is_read_back_across_an_outage() {
-    let (folder, port, admin_port) = (tempfile::tempdir().unwrap(), spare_port(), spare_port());
-    let config = format!(
-        "{{address: '127.0.0.1', port: {port}, mgmt_address: '127.0.0.1', mgmt_port: {admin_port}, \
-         flushInterval: 500, backends: ['{}/backend.js']}}",
-        folder.path().display()
-    );
-    std::fs::write(folder.path().join("config.js"), config).unwrap();
-    std::fs::write(folder.path().join("backend.js"), BACKEND).unwrap();
-    let start = || serve(Command::new("statsd").arg(folder.path().join("config.js")), admin_port);
-
+    let site = Site::new();
+    let (port, start) = (site.port, || site.start());
     let server = start();
     let job =
         Measured::start(&[("type", "statsd"), ("host", "localhost"), ("port", &port.to_string())]);
