@@ -42,11 +42,19 @@ fn names_in(text: &str) -> Vec<&str> {
 
 /// Each from after the `start` of its heading.
 fn tables<'a>(manual: &'a str, start: &str) -> Vec<&'a str> {
-    manual.split(&format!("\n| {start}")).skip(1).filter_map(|rest| rest.split("\n\n").next()).collect()
+    manual
+        .split(&format!("\n| {start}"))
+        .skip(1)
+        .filter_map(|rest| rest.split("\n\n").next())
+        .collect()
 }
 
 fn first_cells(table: &str) -> Vec<&str> {
-    table.lines().filter_map(|row| row.trim_start_matches('|').split('|').next()).flat_map(names_in).collect()
+    table
+        .lines()
+        .filter_map(|row| row.trim_start_matches('|').split('|').next())
+        .flat_map(names_in)
+        .collect()
 }
 
 /// `.b` after `x.y.a` stands for `x.y.b`, `x.b` or `x.y.a.b`.
@@ -182,7 +190,7 @@ fn it_has_every_metric_and_no_other() {
     // Those that need a fault or a server are looked for in the source.
     let source = ["streamgauge", "streamgauge-cli", "streamgauge-metrics", "streamgauge-monitor"];
     let source = source.map(|name| text_of(&format!("crates/{name}/src"), "rs")).concat();
-        // That page also lists those that only Flink has.
+    // That page also lists those that only Flink has.
     let own = manual.replace(&text_of("docs/flink.md", "md"), "");
     let listed = tables(&own, "Metric |").into_iter().flat_map(first_cells);
     let mut unknown = Vec::from_iter(listed.map(last_part));

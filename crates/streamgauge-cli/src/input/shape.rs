@@ -73,7 +73,7 @@ impl Shape {
 }
 
 /// Of the string, number, boolean or null that `text` begins with.
-#[inline]
+#[inline(always)]
 fn value_length(text: &[u8]) -> Option<usize> {
     match text.first()? {
         b'"' => string_length(text),
@@ -108,7 +108,7 @@ fn next_marked(text: &[u8], mut at: usize, marks: impl Fn(u64) -> u64) -> usize 
     }
 }
 
-#[inline]
+#[inline(always)]
 fn string_length(text: &[u8]) -> Option<usize> {
     let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
     let mut at = 1;
@@ -125,7 +125,7 @@ fn string_length(text: &[u8]) -> Option<usize> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn number_length(text: &[u8]) -> Option<usize> {
     let others = |word: u64| {
         let value = word ^ (ONES * u64::from(b'0'));

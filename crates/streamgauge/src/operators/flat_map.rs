@@ -14,10 +14,27 @@ pub(crate) struct FlatMap<T, F: MapFunction<T, Out: IntoIterator>> {
     outputs: Option<<F::Out as IntoIterator>::IntoIter>,
 }
 
-impl<T, F: MapFunction<T, Out: IntoIterator>> FlatMap<T, F> {
+impl<T: 'static, F: MapFunction<T, Out: IntoIterator>> FlatMap<T, F> {
     pub(crate) fn new(function: F, errors: ErrorPolicy) -> Self {
         let (inputs, times) = (IntoIter::default(), IntoIter::default());
         Self { function, errors, inputs, times, outputs: None }
+    }
+
+    /// Emits `outputs` until `made` is at the limit, and keeps it if it gets there.
+    #[inline(always)]
+    fn emit(
+        &mut self,
+        mut outputs: <F::Out as IntoIterator>::IntoIter,
+        made: &mut usize,
+        limit: usize,
+        out: &mut Collector<<F::Out as IntoIterator>::Item>,
+    ) {
+        while *made < limit {
+            let Some(record) = outputs.next() else { return };
+            out.collect(record);
+            *made += 1;
+        }
+        self.outputs = Some(outputs);
     }
 }
 
@@ -36,24 +53,17 @@ impl<T: 'static, F: MapFunction<T, Out: IntoIterator>> Operator for FlatMap<T, F
             return Ok(None);
         }
         let (mut taken, mut made) = (0, 0);
-        loop {
-            if let Some(mut outputs) = self.outputs.take() {
-                while made < limit
-                    && let Some(record) = outputs.next()
-                {
-                    out.collect(record);
-                    made += 1;
-                }
-                if made == limit {
-                    self.outputs = Some(outputs);
-                    break;
-                }
-            }
-            let Some(input) = (taken < limit).then(|| self.inputs.next()).flatten() else { break };
+        if let Some(outputs) = self.outputs.take() {
+            self.emit(outputs, &mut made, limit, out);
+        }
+        while taken < limit
+            && made < limit
+            && let Some(input) = self.inputs.next()
+        {
             taken += 1;
             out.set_time(self.times.next());
             match self.function.map(input) {
-                Ok(outputs) => self.outputs = Some(outputs.into_iter()),
+                Ok(outputs) => self.emit(outputs.into_iter(), &mut made, limit, out),
                 Err(error) => self.errors.handle(error)?,
             }
         }

@@ -133,7 +133,7 @@ impl<K: Key, T, F: KeyedProcessFunction<K, T>> KeyedProcess<K, T, F> {
         }
         state.touch(slots)?;
         let KeyedState { table, store, .. } = state;
-        store.warm(slots);
+        store.warm(slots, table.len());
         for (item, &slot) in items.into_iter().zip(slots.iter()) {
             call(
                 function,
@@ -152,7 +152,7 @@ impl<K: Key, T, F: KeyedProcessFunction<K, T>> KeyedProcess<K, T, F> {
         self.keying.slots(&batch.records, &mut state.table, slots)?;
         state.touch(slots)?;
         let KeyedState { table, store, .. } = state;
-        store.warm(slots);
+        store.warm(slots, table.len());
         let mut times = batch.times.into_iter();
         batch.records.into_iter().zip(slots.iter()).try_for_each(|(record, &slot)| {
             let timestamp = times.next();

@@ -23,6 +23,9 @@ pub(super) trait StateColumn: Any {
 
     /// Says whether there was a value.
     fn clear(&mut self, slot: Slot) -> bool;
+
+    /// Warms these slots, if most calls for the last batch changed this state.
+    fn warm_if_busy(&mut self, slots: &[Slot]);
 }
 
 impl<T: Data> StateColumn for Column<Option<T>> {
@@ -39,6 +42,12 @@ impl<T: Data> StateColumn for Column<Option<T>> {
 
     fn clear(&mut self, slot: Slot) -> bool {
         self.get_mut(slot).take().is_some()
+    }
+
+    fn warm_if_busy(&mut self, slots: &[Slot]) {
+        if std::mem::take(&mut self.changes) > slots.len() / 2 {
+            self.warm(slots, |value| value.is_some().into());
+        }
     }
 }
 

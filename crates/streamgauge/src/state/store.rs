@@ -71,6 +71,8 @@ impl Uses {
     }
 }
 
+/// The states of this many keys fit in a core's own cache.
+const KEYS_THAT_STAY_WARM: usize = 8192;
 const FOREIGN: &str = "a state handle works only in the function that opened it";
 
 impl Store {
@@ -130,9 +132,12 @@ impl Store {
         }));
     }
 
-    /// Prepares for calls for these slots.
-    pub(crate) fn warm(&mut self, slots: &[Slot]) {
+    /// Prepares for calls for these slots, which are of so many `keys`.
+    pub(crate) fn warm(&mut self, slots: &[Slot], keys: usize) {
         self.timers.iter_mut().for_each(|timers| timers.warm(slots));
+        if keys > KEYS_THAT_STAY_WARM {
+            self.columns.iter_mut().for_each(|column| column.warm_if_busy(slots));
+        }
         self.warm_states(slots);
     }
 

@@ -161,16 +161,20 @@ impl<K: Hash + Eq> KeyTable<K> {
 }
 
 /// A value for each slot. One that was never written has the default.
-pub(crate) struct Column<T>(Vec<Vec<T>>);
+pub(crate) struct Column<T> {
+    by_group: Vec<Vec<T>>,
+    /// Calls of [`get_mut`](Self::get_mut) since the owner last cleared this.
+    pub(super) changes: usize,
+}
 
 impl<T: Default> Column<T> {
     pub(crate) fn new(groups: u16) -> Self {
-        Self((0..groups).map(|_| Vec::new()).collect())
+        Self { by_group: (0..groups).map(|_| Vec::new()).collect(), changes: 0 }
     }
 
     #[inline]
     pub(crate) fn get(&self, slot: Slot) -> Option<&T> {
-        self.0[slot.group as usize].get(slot.index as usize)
+        self.by_group[slot.group as usize].get(slot.index as usize)
     }
 
     /// Brings the values of `slots` into the processor's cache, by reading what `look` does of each.
@@ -190,7 +194,8 @@ impl<T: Default> Column<T> {
             cells.resize_with(len, T::default);
         }
 
-        let cells = &mut self.0[slot.group as usize];
+        self.changes = self.changes.wrapping_add(1);
+        let cells = &mut self.by_group[slot.group as usize];
         if slot.index as usize >= cells.len() {
             grow(cells, slot.index as usize + 1);
         }

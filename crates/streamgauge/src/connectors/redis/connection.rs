@@ -38,7 +38,9 @@ impl Target {
         let (login, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
         let (server, database) = rest.split_once('/').unwrap_or((rest, ""));
         let (username, password) = login.split_once(':').unwrap_or((login, ""));
-        let decoded = |text: &str| (!text.is_empty()).then(|| percent_decode_str(text).decode_utf8_lossy().into());
+        let decoded = |text: &str| {
+            (!text.is_empty()).then(|| percent_decode_str(text).decode_utf8_lossy().into())
+        };
         let (host, port) = match server.rsplit_once(':').filter(|_| !server.ends_with(']')) {
             Some((host, port)) => (host, port.parse().ok()?),
             None => (server, DEFAULT_PORT),
@@ -72,7 +74,9 @@ pub(super) fn encode(words: impl IntoIterator<Item: AsRef<[u8]>>, to: &mut Vec<u
 pub(super) struct Connection(BufReader<TcpStream>);
 
 impl Connection {
-    pub(super) fn open(Target { server, username, password, database }: &Target) -> Result<Self, Fault> {
+    pub(super) fn open(
+        Target { server, username, password, database }: &Target,
+    ) -> Result<Self, Fault> {
         let mut socket = Err(io::Error::other("its name has no address"));
         for address in server.to_socket_addrs()? {
             socket = socket.or_else(|_| TcpStream::connect_timeout(&address, TIMEOUT));
@@ -83,7 +87,8 @@ impl Connection {
         socket.set_write_timeout(Some(TIMEOUT))?;
         let mut connection = Self(BufReader::new(socket));
         match password {
-            Some(password) => connection.call(["AUTH"].into_iter().chain(username.as_deref()).chain([&**password]))?,
+            Some(password) => connection
+                .call(["AUTH"].into_iter().chain(username.as_deref()).chain([&**password]))?,
             // Without a login, a long command makes the server hang up, which would pass for an outage.
             None => match connection.call(["PING"]) {
                 Err(Fault::Refused(words)) if words.starts_with("NOPERM") => {}
@@ -119,10 +124,15 @@ fn pass_reply(from: &mut impl BufRead) -> Result<(), Fault> {
     while left > 0 {
         line.clear();
         from.take(LONGEST_LINE).read_until(b'\n', &mut line)?;
-        let (kind, rest) = line.strip_suffix(b"\r\n").and_then(<[u8]>::split_first).ok_or_else(garbled)?;
-        let count = || str::from_utf8(rest).ok().and_then(|digits| digits.parse::<u32>().ok()).map(u64::from);
+        let (kind, rest) =
+            line.strip_suffix(b"\r\n").and_then(<[u8]>::split_first).ok_or_else(garbled)?;
+        let count = || {
+            str::from_utf8(rest).ok().and_then(|digits| digits.parse::<u32>().ok()).map(u64::from)
+        };
         match (kind, rest) {
-            (b'-', _) if is_first => return Err(Fault::Refused(String::from_utf8_lossy(rest).into())),
+            (b'-', _) if is_first => {
+                return Err(Fault::Refused(String::from_utf8_lossy(rest).into()));
+            }
             (b'+' | b'-' | b':', _) | (b'$' | b'*', b"-1") => {}
             (b'*', _) => left = left.saturating_add(count().ok_or_else(garbled)?),
             (b'$', _) => {
@@ -142,7 +152,13 @@ fn pass_reply(from: &mut impl BufRead) -> Result<(), Fault> {
 mod tests {
     use super::*;
 
-    const REPLIES: [&str; 5] = ["+OK\r\n", ":-3\r\n", "$-1\r\n", "$4\r\n-\r\nx\r\n", "*3\r\n-ERR inner\r\n*0\r\n*1\r\n$0\r\n\r\n"];
+    const REPLIES: [&str; 5] = [
+        "+OK\r\n",
+        ":-3\r\n",
+        "$-1\r\n",
+        "$4\r\n-\r\nx\r\n",
+        "*3\r\n-ERR inner\r\n*0\r\n*1\r\n$0\r\n\r\n",
+    ];
 
     #[test]
     fn each_reply_is_passed_exactly_and_one_that_is_cut_short_is_no_success() {
@@ -150,8 +166,12 @@ mod tests {
             let text = format!("{reply}-WRONGTYPE next\r\n");
             let mut rest = text.as_bytes();
             assert!(pass_reply(&mut rest).is_ok());
-            assert!(matches!(pass_reply(&mut rest), Err(Fault::Refused(words)) if words == "WRONGTYPE next"));
-            let is_lost = |cut| matches!(pass_reply(&mut &reply.as_bytes()[..cut]), Err(Fault::Unreachable(_)));
+            assert!(
+                matches!(pass_reply(&mut rest), Err(Fault::Refused(words)) if words == "WRONGTYPE next")
+            );
+            let is_lost = |cut| {
+                matches!(pass_reply(&mut &reply.as_bytes()[..cut]), Err(Fault::Unreachable(_)))
+            };
             assert!((0..reply.len()).all(is_lost));
         }
     }
@@ -162,7 +182,11 @@ mod tests {
         for text in crate::fuzz::damaged(&REPLIES, 3000) {
             let mut rest = &text[..];
             if pass_reply(&mut rest).is_ok() {
-                assert!(pass_reply(&mut &text[..text.len() - rest.len() - 1]).is_err(), "{}", text.escape_ascii());
+                assert!(
+                    pass_reply(&mut &text[..text.len() - rest.len() - 1]).is_err(),
+                    "{}",
+                    text.escape_ascii()
+                );
                 passed += 1;
             }
         }
@@ -172,9 +196,17 @@ mod tests {
     #[test]
     fn a_url_may_leave_out_all_but_the_host() {
         let whole = Target::parse("redis://ann:p%40ss/w@rd@[::1]:7000/3").unwrap();
-        assert_eq!((&*whole.server, whole.username.as_deref(), whole.password.as_deref(), whole.database), ("[::1]:7000", Some("ann"), Some("p@ss/w@rd"), 3));
-        let bare = Target { server: "[::1]:6379".into(), username: None, password: None, database: 0 };
+        assert_eq!(
+            (&*whole.server, whole.username.as_deref(), whole.password.as_deref(), whole.database),
+            ("[::1]:7000", Some("ann"), Some("p@ss/w@rd"), 3)
+        );
+        let bare =
+            Target { server: "[::1]:6379".into(), username: None, password: None, database: 0 };
         assert_eq!(Target::parse("redis://[::1]/"), Some(bare));
-        assert!(["rediss://a", "redis://", "redis://a:x", "redis://a/b"].iter().all(|url| Target::parse(url).is_none()));
+        assert!(
+            ["rediss://a", "redis://", "redis://a:x", "redis://a/b"]
+                .iter()
+                .all(|url| Target::parse(url).is_none())
+        );
     }
 }

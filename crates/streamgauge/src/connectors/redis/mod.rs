@@ -17,7 +17,7 @@ pub(crate) const KEYS: [&str; 2] = ["redis.username", "redis.password"];
 const LIMITS: Limits = Limits { items: 5000, bytes: 1 << 20, linger: Duration::ZERO };
 /// How the errors begin of a server that is starting, busy, full, or no longer the primary.
 const PASSING: [&str; 10] = [
-"ERR max number of clients",
+    "ERR max number of clients",
     "LOADING",
     "BUSY ",
     "OOM",
@@ -53,7 +53,9 @@ impl RedisCommands<'_> {
     /// Adds one that has one reply, such as `["HSET", key, "total", "7"]`. Each word is sent as it is.
     pub fn add(&mut self, words: impl IntoIterator<Item: AsRef<[u8]>>) {
         let mut words = words.into_iter().peekable();
-        let is_it = |name: &&str| words.peek().is_some_and(|first| name.as_bytes().eq_ignore_ascii_case(first.as_ref()));
+        let is_it = |name: &&str| {
+            words.peek().is_some_and(|first| name.as_bytes().eq_ignore_ascii_case(first.as_ref()))
+        };
         self.stateful = self.stateful.or(STATEFUL.into_iter().find(is_it));
         if encode(words, &mut self.bulk.bytes) {
             self.bulk.end_item();
@@ -86,7 +88,8 @@ impl<T: 'static> Sink<T> for RedisSink<T> {
         let unusable = || Error::refusal("the URL of Redis must be like redis://localhost:6379/0");
         let mut target = Target::parse(&self.url).ok_or_else(unusable)?;
         let [username, password] = KEYS.map(|key| ctx.config().get(key).map(String::from));
-        (target.username, target.password) = (username.or(target.username), password.or(target.password));
+        (target.username, target.password) =
+            (username.or(target.username), password.or(target.password));
         let server = Redis { target, connection: None };
         BulkWriter::new(ctx, Arc::clone(&self.encode), LIMITS, server)
     }
@@ -105,7 +108,8 @@ impl Redis {
     /// Moves the start of `items` past those that succeed.
     fn pipeline(&mut self, bulk: &Bulk, items: &mut Range<usize>) -> Result<(), Fault> {
         // After an error it is dropped, with the replies that are still on their way.
-        let mut connection = self.connection.take().map_or_else(|| Connection::open(&self.target), Ok)?;
+        let mut connection =
+            self.connection.take().map_or_else(|| Connection::open(&self.target), Ok)?;
         connection.send(bulk.items(items.clone()))?;
         while items.start < items.end {
             connection.await_reply()?;
@@ -126,7 +130,9 @@ impl Server for Redis {
         let why = match self.pipeline(bulk, &mut items) {
             Ok(()) => return Ok(None),
             Err(Fault::Unreachable(error)) => error.to_string(),
-            Err(Fault::Refused(words)) if PASSING.iter().any(|start| words.starts_with(start)) => words,
+            Err(Fault::Refused(words)) if PASSING.iter().any(|start| words.starts_with(start)) => {
+                words
+            }
             Err(Fault::Refused(words)) => {
                 refused.inc();
                 return Err(format!("Redis at {} refused: {words}", self.target.server).into());

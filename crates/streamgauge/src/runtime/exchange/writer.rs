@@ -1,5 +1,6 @@
 //! The end of a chain that feeds another task.
 
+use std::mem::ManuallyDrop;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -202,8 +203,11 @@ impl<T> Writer<T> {
             open.records.reserve(room);
             open.times.reserve(room.min(batch.times.len()));
         }
-        batch.records.into_iter().zip(targets.iter()).for_each(|(record, &target)| {
-            channels[usize::from(target)].open.records.push(record);
+        // With `zip` or `push`, each record takes a slow way over the stack; see `Collector::collect`.
+        batch.records.into_iter().enumerate().for_each(|(index, record)| {
+            let record = std::iter::once(ManuallyDrop::new(record));
+            let open = &mut channels[usize::from(targets[index])].open;
+            open.records.extend(record.map(ManuallyDrop::into_inner));
         });
         for (&time, &target) in batch.times.iter().zip(targets.iter()) {
             channels[usize::from(target)].open.times.push(time);
