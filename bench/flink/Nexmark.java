@@ -7,6 +7,7 @@ import java.nio.file.Path;
 import java.time.Duration;
 import java.util.Set;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
+import org.apache.flink.api.common.functions.AggregateFunction;
 import org.apache.flink.api.common.functions.OpenContext;
 import org.apache.flink.api.common.functions.RichFlatMapFunction;
 import org.apache.flink.api.common.state.ListState;
@@ -35,6 +36,9 @@ public final class Nexmark {
     private static final TypeInformation<Tuple3<Long, Long, Long>> TRIPLE = Types.TUPLE(Types.LONG, Types.LONG, Types.LONG);
     private static final TypeInformation<Tuple5<Long, Long, String, String, String>> SELLING =
             Types.TUPLE(Types.LONG, Types.LONG, Types.STRING, Types.STRING, Types.STRING);
+    private static final TypeInformation<long[]> CELL = TypeInformation.of(long[].class);
+    private static final WindowFunction<Long, Long, Long, TimeWindow> WEIGHED =
+            (bidder, window, count, out) -> out.collect(bidder * count.iterator().next());
     private static final Set<String> STATES = Set.of("or", "id", "ca");
 
     /** Read before the clock starts. */
@@ -91,14 +95,13 @@ public final class Nexmark {
             case 1 -> bids(events).map(e -> { e.price = e.price * 908 / 1000; return e; }, events.getType()).sinkTo(context -> new BidSink());
             case 2 -> numbers(bids(events).filter(e -> e.auction % 123 == 0).map(e -> e.auction + e.price, Types.LONG));
             case 3 -> numbers(localSellers(events));
-            case 5 -> numbers(greatest(bids(events).map(e -> Tuple2.of(e.auction, 1L), PAIR).keyBy(t -> t.f0, Types.LONG)
-                    .window(SlidingEventTimeWindows.of(WINDOW, SLIDE)), false, SLIDE));
+            case 5 -> numbers(greatest(bids(events).map(e -> e.auction, Types.LONG).keyBy(auction -> auction, Types.LONG)
+                    .window(SlidingEventTimeWindows.of(WINDOW, SLIDE)), new Count(), SLIDE));
             case 7 -> numbers(greatest(bids(events).map(e -> Tuple2.of(e.auction, e.price), PAIR).keyBy(t -> t.f0, Types.LONG)
-                    .window(TumblingEventTimeWindows.of(WINDOW)), true, WINDOW));
+                    .window(TumblingEventTimeWindows.of(WINDOW)), new Highest(), WINDOW));
             case 8 -> numbers(newSellers(events));
-            case 11 -> numbers(bids(events).map(e -> Tuple2.of(e.bidder, 1L), PAIR).keyBy(t -> t.f0, Types.LONG)
-                    .window(EventTimeSessionWindows.withGap(WINDOW)).reduce((a, b) -> Tuple2.of(a.f0, a.f1 + b.f1))
-                    .map(t -> t.f0 * t.f1, Types.LONG));
+            case 11 -> numbers(bids(events).map(e -> e.bidder, Types.LONG).keyBy(bidder -> bidder, Types.LONG)
+                    .window(EventTimeSessionWindows.withGap(WINDOW)).aggregate(new Count(), WEIGHED, CELL, Types.LONG));
             default -> throw new IllegalArgumentException("no such query: " + options.query);
         }
     }
@@ -111,11 +114,27 @@ public final class Nexmark {
         numbers.sinkTo(context -> new Sinks.NumberSink());
     }
 
-    /** Takes the maximum or else the sum for each auction, and then the auction with the greatest. */
-    private static DataStream<Long> greatest(WindowedStream<Tuple2<Long, Long>, Long, TimeWindow> windows, boolean maximum, Duration apart) {
-        WindowFunction<Tuple2<Long, Long>, Tuple3<Long, Long, Long>, Long, TimeWindow> withEnd =
-                (auction, window, figure, out) -> out.collect(Tuple3.of(window.getEnd(), figure.iterator().next().f1, auction));
-        return windows.reduce((a, b) -> Tuple2.of(a.f0, maximum ? Math.max(a.f1, b.f1) : a.f1 + b.f1), withEnd, TRIPLE)
+    /** Keeps one number, which it changes in place. */
+    private interface Figure<T> extends AggregateFunction<T, long[], Long> {
+        @Override default long[] createAccumulator() { return new long[1]; }
+        @Override default Long getResult(long[] cell) { return cell[0]; }
+    }
+
+    private static final class Count implements Figure<Long> {
+        @Override public long[] add(Long id, long[] cell) { cell[0]++; return cell; }
+        @Override public long[] merge(long[] a, long[] b) { a[0] += b[0]; return a; }
+    }
+
+    private static final class Highest implements Figure<Tuple2<Long, Long>> {
+        @Override public long[] add(Tuple2<Long, Long> bid, long[] cell) { cell[0] = Math.max(cell[0], bid.f1); return cell; }
+        @Override public long[] merge(long[] a, long[] b) { return a[0] > b[0] ? a : b; }
+    }
+
+    /** Takes a figure for each auction, and then the auction with the greatest. */
+    private static <T> DataStream<Long> greatest(WindowedStream<T, Long, TimeWindow> windows, Figure<T> figure, Duration apart) {
+        WindowFunction<Long, Tuple3<Long, Long, Long>, Long, TimeWindow> withEnd =
+                (auction, window, result, out) -> out.collect(Tuple3.of(window.getEnd(), result.iterator().next(), auction));
+        return windows.aggregate(figure, withEnd, CELL, TRIPLE)
                 .keyBy(t -> t.f0, Types.LONG).window(TumblingEventTimeWindows.of(apart))
                 .reduce((a, b) -> a.f1 > b.f1 || (a.f1.equals(b.f1) && a.f2 > b.f2) ? a : b.copy())
                 .map(t -> t.f1 + t.f2, Types.LONG);

@@ -86,7 +86,7 @@ final class Operators {
                 events(others);
             }
             case "text-keys" -> numbered(untimed(all).map(e -> "customer-" + e.userId + "@example.com", Types.STRING).keyBy(name -> name, Types.STRING));
-            case "many-keys" -> numbered(untimed(all).keyBy(e -> e.userId * 100 + e.eventTime % 100, Types.LONG));
+            case "many-keys" -> numbered(untimed(all).keyBy(e -> e.userId * 125 + e.eventTime % 125, Types.LONG));
             case "skew" -> numbered(untimed(all).keyBy(e -> e.amount < 800 ? 0 : e.userId, Types.LONG));
             case "wide-records" -> numbered(untimed(all).map(Operators::widened, Types.<Tuple2<Long, String[]>>TUPLE(Types.LONG, Types.OBJECT_ARRAY(Types.STRING)))
                     .keyBy(record -> record.f0, Types.LONG));

@@ -10,6 +10,7 @@ mod operators;
 mod pages;
 mod pauses;
 mod resources;
+mod restore;
 mod run;
 mod scrape;
 mod sensor;
@@ -80,7 +81,11 @@ enum Workload {
     SlowSink,
     /// A Prometheus scrape of --events counters
     Scrape,
-    /// The web pages of 50 operators at parallelism 16, after --seconds
+    /// One report of --events counters, by each reporter that --set turns on
+    Reports,
+    /// A savepoint of --keys, and a start from it
+    Restore,
+    /// The web pages and REST calls of 50 operators, after --seconds
     Pages,
 }
 
@@ -96,7 +101,7 @@ enum Kind {
 #[command(about)]
 struct Options {
     workload: Workload,
-    /// [default: 10,000,000; 1,000 for startup; 100,000 for scrape; the lines of the file for sensor]
+    /// [default: 10,000,000; 1,000 for startup; 100,000 for scrape and reports; the lines of the file for sensor]
     #[arg(long)]
     events: Option<u64>,
     #[arg(long, default_value_t = 1)]
@@ -168,7 +173,7 @@ impl Options {
     fn events(&self) -> u64 {
         self.events.unwrap_or(match self.workload {
             Workload::Startup => 1_000,
-            Workload::Scrape => 100_000,
+            Workload::Scrape | Workload::Reports => 100_000,
             Workload::Latency => self.rate * self.seconds,
             Workload::Pauses => 10 * self.keys,
             _ => 10_000_000,
@@ -318,6 +323,14 @@ fn main() -> Result<()> {
         .to_string(),
         Workload::Scrape => {
             scrape::measure(options.events(), options.labels == "lean")?.to_string()
+        }
+        Workload::Reports => {
+            scrape::measure_reports(options.environment()?.0, options.events())?.to_string()
+        }
+        Workload::Restore => {
+            let ((first, folder), (second, _folder)) =
+                (options.environment()?, options.environment()?);
+            restore::measure([first, second], options.keys, folder.path())?.to_string()
         }
         Workload::Latency => {
             let (env, _folder) = options.environment()?;

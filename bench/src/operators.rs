@@ -141,8 +141,9 @@ impl Operator {
                 let named = all().map(|event| format!("customer-{}@example.com", event.user_id));
                 tally(numbered(named.key_by_ref(|name| name.as_str())));
             }
+            // 20 million events draw 10 million of these 12.5 million.
             Self::ManyKeys => tally(numbered(
-                all().key_by(|event| event.user_id * 100 + event.event_time as u64 % 100),
+                all().key_by(|event| event.user_id * 125 + event.event_time as u64 % 125),
             )),
             Self::Skew => tally(numbered(
                 all().key_by(|event| if event.amount < 800 { 0 } else { event.user_id }),

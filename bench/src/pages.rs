@@ -1,4 +1,4 @@
-//! How long the web pages of a large job take, and what it costs to have them open.
+//! How long the web pages and REST calls of a large job take, and what it costs to have them open.
 
 use std::time::{Duration, Instant};
 
@@ -9,7 +9,6 @@ use streamgauge::prelude::*;
 
 const OPERATORS: usize = 50;
 const CHAIN: usize = 5;
-const PARALLELISM: usize = 16;
 const TIMED_FETCHES: usize = 7;
 /// As often as a page's script asks.
 const REFRESH: Duration = Duration::from_secs(2);
@@ -29,7 +28,8 @@ impl Site {
     }
 
     fn get(&self, path: &str) -> Result<String> {
-        Ok(self.agent.get(format!("{}/{path}", self.url)).call()?.body_mut().read_to_string()?)
+        let reply = self.agent.get(format!("{}/{path}", self.url)).call()?;
+        Ok(std::io::read_to_string(reply.into_body().into_reader())?)
     }
 
     /// One of each kind.
@@ -51,6 +51,41 @@ impl Site {
             "configuration",
         ];
         Ok(pages.map(String::from))
+    }
+
+    /// Those whose answers grow with the job.
+    fn calls(&self) -> Result<Vec<String>> {
+        let id = |path: &str, pointer| -> Result<String> {
+            let answer: Value = serde_json::from_str(&self.get(path)?)?;
+            Ok(answer.pointer(pointer).and_then(Value::as_str).ok_or("an id is missing")?.into())
+        };
+        let job = format!("jobs/{}", id("jobs", "/jobs/0/id")?);
+        let task = format!("{job}/vertices/{}", id(&job, "/vertices/1/id")?);
+        let of_job = ["", "/plan", "/accumulators", "/checkpoints"].map(|call| job.clone() + call);
+        let of_task = ["", "/backpressure", "/watermarks", "/metrics", "/subtasks/metrics"]
+            .map(|call| task.clone() + call);
+        let own =
+            ["diagnosis", "operators", "metrics"].map(|call| format!("streamgauge/v1/{call}"));
+        Ok([&of_job[..], &of_task, &own].concat())
+    }
+
+    /// The path with the longest median, that median, and the longest first fetch, in milliseconds.
+    fn slowest(&self, paths: &[String]) -> Result<(String, f64, f64)> {
+        let (mut slowest, mut median, mut first) = ("", 0.0, 0.0_f64);
+        for path in paths {
+            let fetch = |_| {
+                std::thread::sleep(Duration::from_millis(70));
+                let began = Instant::now();
+                self.get(path).map(|_| began.elapsed().as_secs_f64() * 1e3)
+            };
+            let mut millis = (0..TIMED_FETCHES).map(fetch).collect::<Result<Vec<_>>>()?;
+            first = first.max(millis[0]);
+            millis.sort_by(f64::total_cmp);
+            if millis[TIMED_FETCHES / 2] > median {
+                (slowest, median) = (path, millis[TIMED_FETCHES / 2]);
+            }
+        }
+        Ok((slowest.into(), median, first))
     }
 }
 
@@ -86,9 +121,9 @@ impl streamgauge::connectors::SourceReader for Trickle {
     }
 }
 
-/// Each figure is that of the slowest page, once the job has `age` of history.
+/// Each figure is that of the slowest page or call, once the job has `age` of history.
 pub fn measure(env: Environment, age: Duration) -> Result<Value> {
-    env.set_parallelism(PARALLELISM).set_latency_tracking_interval(Duration::from_secs(1));
+    env.set_latency_tracking_interval(Duration::from_secs(1));
     let step = |stream: DataStream<u64>, index: usize| match index % CHAIN {
         0 => stream
             .key_by(|n| n % 1000)
@@ -102,27 +137,14 @@ pub fn measure(env: Environment, age: Duration) -> Result<Value> {
     job.wait_timeout(age);
 
     let site = Site::of(&job)?;
-    let (mut slowest_first, mut slowest) = (0.0_f64, (0.0, String::new()));
-    for page in site.pages()? {
-        let fetch = |_| {
-            std::thread::sleep(Duration::from_millis(70));
-            let began = Instant::now();
-            site.get(&page).map(|_| began.elapsed().as_secs_f64() * 1e3)
-        };
-        let mut millis = (0..TIMED_FETCHES).map(fetch).collect::<Result<Vec<_>>>()?;
-        slowest_first = slowest_first.max(millis[0]);
-        millis.sort_by(f64::total_cmp);
-        if millis[TIMED_FETCHES / 2] > slowest.0 {
-            slowest = (millis[TIMED_FETCHES / 2], page);
-        }
-    }
+    let (page, page_ms, first_page_ms) = site.slowest(&site.pages()?)?;
+    let (call, call_ms, _) = site.slowest(&site.calls()?)?;
     Ok(json!({
         "workload": "pages",
-        "parallelism": PARALLELISM,
         "series": job.metrics().metrics.len(),
-        "page_ms": slowest.0,
-        "page": slowest.1,
-        "first_page_ms": slowest_first,
+        "ms": {"pages": page_ms, "REST": call_ms},
+        "slowest": [page, call],
+        "first_page_ms": first_page_ms,
         "peak_rss_mb": crate::resources::peak_rss_mb(),
     }))
 }

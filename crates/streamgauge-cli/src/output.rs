@@ -141,3 +141,28 @@ impl Output {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn however_damaged_an_address_is_read_or_refused_without_its_password() {
+        let samples = [
+            "redis://:hunter2@a:1/3/p:",
+            "opensearch+https://me:hunter2@[::1]:9/i",
+            "kafka://a:1,b/t",
+        ];
+        let mut verdicts = [0; 2];
+        for text in crate::fuzz::damaged(&samples, 3000) {
+            let text = String::from_utf8_lossy(&text).into_owned();
+            let has_strayed =
+                text.split_once("://").is_some_and(|(scheme, _)| scheme.contains("hunter2"));
+            let parsed = Output::parse(Some(text.into()));
+            verdicts[usize::from(parsed.is_ok())] += 1;
+            let said = parsed.err().map(|error| error.to_string()).unwrap_or_default();
+            assert!(has_strayed || !said.contains("hunter2"), "{said}");
+        }
+        assert!(verdicts.iter().all(|&count| count > 100), "{verdicts:?}");
+    }
+}

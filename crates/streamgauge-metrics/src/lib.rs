@@ -18,6 +18,9 @@ pub mod accumulators;
 mod callback;
 mod clock;
 pub mod config;
+#[cfg(test)]
+#[path = "../../streamgauge/tests/support/fuzz.rs"]
+mod fuzz;
 mod group;
 mod instruments;
 pub mod net;

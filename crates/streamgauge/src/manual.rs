@@ -188,11 +188,20 @@ fn it_has_every_metric_and_no_other() {
     assert_eq!(Vec::from_iter(reported.iter().filter(|name| !is_named(name))), [""; 0]);
 
     // Those that need a fault or a server are looked for in the source.
-    let source = ["streamgauge", "streamgauge-cli", "streamgauge-metrics", "streamgauge-monitor"];
-    let source = source.map(|name| text_of(&format!("crates/{name}/src"), "rs")).concat();
+    // The rest of the monitor only reads metrics.
+    let source = [
+        "/src",
+        "-cli/src",
+        "-metrics/src",
+        "-monitor/src/alerts/mod.rs",
+        "-monitor/src/diagnosis/tracker.rs",
+    ];
+    let source = source.map(|place| text_of(&format!("crates/streamgauge{place}"), "rs")).concat();
     // That page also lists those that only Flink has.
     let own = manual.replace(&text_of("docs/flink.md", "md"), "");
-    let listed = tables(&own, "Metric |").into_iter().flat_map(first_cells);
+    let headings = ["Metric |", "Metric of the job |", "Gauge |", "Histogram |"];
+    let listed =
+        headings.into_iter().flat_map(|heading| tables(&own, heading)).flat_map(first_cells);
     let mut unknown = Vec::from_iter(listed.map(last_part));
     assert!(unknown.len() > 100);
     unknown.retain(|name| {

@@ -5,6 +5,7 @@ mod checkpoints;
 mod cluster;
 mod connectors;
 mod drains;
+mod growth;
 mod monitor;
 mod nexmark;
 mod operators;
@@ -79,6 +80,7 @@ enum Part {
     Diagnosis,
     Operators,
     Shapes,
+    Growth,
     Rocksdb,
     Latency,
     Connectors,
@@ -111,6 +113,14 @@ fn median(reports: &[Value], field: &str) -> Option<f64> {
 }
 
 fn agree(flink: &[Value], ours: &[Value]) -> Result<()> {
+    // A job whose results depend on timing has an empty list of totals.
+    let is_blank = |report: &&Value| {
+        let totals = report["check"].as_object();
+        totals.is_none_or(|all| !all.is_empty() && all.values().all(|total| total == 0))
+    };
+    if let Some(blank) = flink.iter().find(is_blank) {
+        return Err(format!("there is no result to compare: {blank}").into());
+    }
     match flink.iter().zip(ours).find(|(flink, ours)| flink["check"] != ours["check"]) {
         Some((flink, ours)) => Err(format!("the results differ:\n{flink}\n{ours}").into()),
         None => Ok(()),
@@ -217,6 +227,7 @@ fn main() -> Result<ExitCode> {
             Part::Nexmark => nexmark::compare,
             Part::Observability => monitor::measure_observability,
             Part::Shapes => operators::compare_shapes,
+            Part::Growth => growth::measure,
             Part::Costs => compare_costs,
             Part::Scrape => compare_scrapes,
             Part::Reporters => measure_reporting,

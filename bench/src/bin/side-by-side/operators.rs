@@ -62,8 +62,7 @@ pub fn compare_shapes(options: &Options, bench: &Path) -> Result<bool> {
     println!(
         "\n| Shape | Flink, M events/s | Streamgauge | Ratio | Target |\n|---|---|---|---|---|"
     );
-    let (events, parallelism, mut all_met) =
-        ((options.events / 2).to_string(), options.parallelism.to_string(), true);
+    let (parallelism, mut all_met) = (options.parallelism.to_string(), true);
     let shapes = ["text-keys", "many-keys", "skew", "wide-records", "long-chain"];
     let shapes = shapes
         .map(|shape| (shape, vec!["operator", "--operator", shape, "--parallelism", &parallelism]));
@@ -71,6 +70,7 @@ pub fn compare_shapes(options: &Options, bench: &Path) -> Result<bool> {
         .into_iter()
         .chain([("alert at parallelism 16", vec!["alert", "--parallelism", "16"])])
     {
+        let events = (options.events / if name == "many-keys" { 1 } else { 4 }).to_string();
         let (flink, ours) =
             options.in_turn(bench, &[&args[..], &["--events", &events]].concat())?;
         all_met &= speed_row(name, &flink, &ours, OPERATOR_TARGET)?;

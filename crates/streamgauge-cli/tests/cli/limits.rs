@@ -91,7 +91,7 @@ fn a_header_is_found_in_the_first_fifty_lines() {
 }
 
 #[test]
-fn the_servers_turn_away_a_long_request_and_outlast_too_many_connections() {
+fn the_web_server_turns_away_a_long_request_and_outlasts_too_many_connections() {
     let scene = Scene::new();
     let job = capped(&scene, "demo -p 2 -D rest.port=0");
     let url = job.web_url();

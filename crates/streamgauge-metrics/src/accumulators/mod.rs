@@ -122,9 +122,4 @@ impl<A: Accumulator> Acc<A> {
     pub fn to_accumulator(&self) -> A {
         self.0.accumulator.borrow().clone()
     }
-
-    /// The result of this part alone.
-    pub fn local_value(&self) -> A::Out {
-        self.0.accumulator.borrow().value()
-    }
 }

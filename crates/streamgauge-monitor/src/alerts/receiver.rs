@@ -241,3 +241,27 @@ impl Outbox {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::board::{Board, Origin, Timing};
+    use super::*;
+
+    #[test]
+    fn published_changes_past_the_limit_are_counted_and_leave_room_for_rules() {
+        let change = |origin| {
+            let (mut board, timing) = (Board::default(), Timing { hold_ms: 0, clear_ms: 1 });
+            board.note(Default::default(), String::new(), timing, origin, 1);
+            board.settle(1, |_| false).remove(0)
+        };
+        let mut outbox = Outbox {
+            name: "webhook",
+            action: String::new(),
+            shared: Shared::default(),
+            resend: None,
+        };
+        let flood = vec![change(Origin::Function { is_logged: false }); 20_001];
+        assert_eq!(outbox.post(&flood, &[]), 1);
+        assert_eq!(outbox.post(&[change(Origin::Job)], &[]), 0);
+    }
+}

@@ -1,13 +1,13 @@
-//! Damaged input for the parsers that are this project's own. Each must answer, with a result or an error.
+//! Damaged input for those of this project's parsers that the public API reaches. Each must answer, with a result or an error.
 
 use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::net::{Shutdown, TcpStream};
 
 use serde::{Deserialize, Serialize};
-use streamgauge::ConfigCheck;
 use streamgauge::connectors::{Csv, FileSource, Format, JsonLines};
 use streamgauge::metrics::Config;
 use streamgauge::prelude::*;
+use streamgauge::{ConfigCheck, LaunchOptions};
 
 use crate::support::fuzz::damaged;
 use crate::support::until;
@@ -104,9 +104,11 @@ fn however_damaged_a_url_gets_an_answer_that_is_no_fault_of_the_server() {
         format!("{job}/vertices/{id}/subtasks/1/attempts/0/accumulators"),
         format!("{job}/exceptions?maxExceptions=3"),
         format!("{job}/checkpoints/details/1"),
-        format!("/streamgauge/v1/history?owner=task-{id}&metric=numRecordsIn&range=15m"),
+        format!(
+            "/streamgauge/v1/history?owner=task-{id}&metric=numRecordsIn&last=15min&figure=p99"
+        ),
         "/streamgauge/v1/metrics?q=num*%20records".into(),
-        format!("/metrics?operator={id}&q=busy&show=task-{id}:busyTimeMsPerSecond&range=1h"),
+        format!("/metrics?id={id}&q=busy&show=task-{id}:busyTimeMsPerSecond&range=1h"),
     ];
     let mut answered = 0;
     for path in damaged(&samples, 400) {
@@ -124,4 +126,49 @@ fn however_damaged_a_url_gets_an_answer_that_is_no_fault_of_the_server() {
         answered += usize::from(reply[9] == b'2');
     }
     assert!(answered > 20, "{answered}");
+}
+
+#[test]
+fn however_damaged_a_requests_head_opens_nothing_without_the_token_and_stops_no_server() {
+    let (env, (_open, input)) = (crate::env(1), std::sync::mpsc::channel::<u64>());
+    env.set("rest.protect-reads", true).set("metrics.reporter.p.type", "prometheus");
+    env.set("metrics.reporter.p.port", 0).from_blocking_iter(input).for_each(drop);
+    let Served { job, .. } = Served::start(env, "fuzz");
+    let ask = |address, head: &[u8]| {
+        let (mut socket, mut reply) = (TcpStream::connect(address).unwrap(), Vec::new());
+        socket.write_all(&[head, b"\r\n\r\n"].concat()).unwrap();
+        // The server may have hung up already.
+        let _ = socket.shutdown(Shutdown::Write);
+        let _ = socket.read_to_end(&mut reply);
+        let asks_for_token = String::from_utf8_lossy(&reply).contains("name=\"token\"");
+        if asks_for_token { Some(b'4') } else { reply.get(9).copied() }
+    };
+    let (web, scraped) = (job.web_address().unwrap(), job.reporter_address("p").unwrap());
+    let samples = [
+        "Host: localhost:1\r\nOrigin: http://localhost:1\r\nAuthorization: Bearer a",
+        "Host: [::1]\r\nCookie: a=b; streamgauge-1=0",
+    ];
+    let (samples, mut refused) = (samples.map(|head| format!("GET /config HTTP/1.0\r\n{head}")), 0);
+    for head in damaged(&samples, 200) {
+        let answers = [ask(web, &head), ask(scraped, &head)];
+        assert!(
+            matches!(answers, [Some(b'4') | None, Some(b'2' | b'4')]),
+            "{}",
+            head.escape_ascii()
+        );
+        refused += usize::from(answers[0].is_some());
+    }
+    assert!(refused > 100, "{refused}");
+}
+
+#[test]
+fn however_damaged_a_command_line_is_read_or_refused() {
+    let samples =
+        ["-p 4 -Da.b=c -D d=e --fresh --summary=out --input -1 --北 x", "--config a -- -"];
+    let mut verdicts = [0; 2];
+    for line in damaged(&samples, 2000) {
+        let parsed = LaunchOptions::parse(String::from_utf8_lossy(&line).split(' '));
+        verdicts[usize::from(parsed.is_ok())] += 1;
+    }
+    assert!(verdicts.iter().all(|&count| count > 20), "{verdicts:?}");
 }

@@ -16,6 +16,7 @@ mod fuzz;
 mod harness;
 mod keyed;
 mod latency;
+mod limits;
 mod markers;
 mod metrics;
 mod models;

@@ -112,3 +112,15 @@ pub(super) fn points(report: &Report) -> Vec<Point> {
     points.retain(|point| !point.fields.is_empty());
     points
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_cut_only_past_its_limit_and_stays_distinct() {
+        let longest = "x".repeat(1024);
+        let [whole, a, b] = ["", "a", "b"].map(|end| writable(&(longest.clone() + end)));
+        assert!(whole == longest && a.len() <= 1024 && a != b);
+    }
+}

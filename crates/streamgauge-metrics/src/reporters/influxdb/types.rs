@@ -94,3 +94,20 @@ impl StoredTypes {
         self.learnt.insert(key, stored) != Some(stored)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn however_damaged_a_refusal_is_news_only_once() {
+        let sample = r#"input field "value" on measurement "a b" is type float, already exists as type integer"#;
+        let mut lessons = 0;
+        for refusal in crate::fuzz::damaged(&[sample], 2000) {
+            let (mut types, refusal) = (StoredTypes::default(), String::from_utf8_lossy(&refusal));
+            lessons += usize::from(types.learn(&refusal));
+            assert!(!types.learn(&refusal), "{refusal}");
+        }
+        assert!(lessons > 20, "{lessons}");
+    }
+}

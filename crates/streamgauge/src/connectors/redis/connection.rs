@@ -86,9 +86,9 @@ impl Connection {
         socket.set_read_timeout(Some(TIMEOUT))?;
         socket.set_write_timeout(Some(TIMEOUT))?;
         let mut connection = Self(BufReader::new(socket));
-        match password {
+        match password.as_deref().or(username.as_ref().map(|_| "")) {
             Some(password) => connection
-                .call(["AUTH"].into_iter().chain(username.as_deref()).chain([&**password]))?,
+                .call(["AUTH"].into_iter().chain(username.as_deref()).chain([password]))?,
             // Without a login, a long command makes the server hang up, which would pass for an outage.
             None => match connection.call(["PING"]) {
                 Err(Fault::Refused(words)) if words.starts_with("NOPERM") => {}
@@ -141,7 +141,7 @@ fn pass_reply(from: &mut impl BufRead) -> Result<(), Fault> {
                     return Err(garbled().into());
                 }
             }
-            _ => return Err(garbled().into()),
+            _ => return Err(Fault::Refused("its answer is not that of a Redis server".into())),
         }
         (left, is_first) = (left - 1, false);
     }
@@ -191,6 +191,16 @@ mod tests {
             }
         }
         assert!(passed > 100, "{passed}");
+    }
+
+    #[test]
+    fn however_damaged_a_url_is_refused_or_names_a_port() {
+        let urls = crate::fuzz::damaged(&["redis://ann:p%40s@[::1]:7000/3", "redis://a"], 3000);
+        let targets =
+            Vec::from_iter(urls.filter_map(|url| Target::parse(&String::from_utf8_lossy(&url))));
+        let has_port =
+            |target: &Target| target.server.rsplit_once(':').unwrap().1.parse::<u16>().is_ok();
+        assert!(targets.len() > 100 && targets.iter().all(has_port));
     }
 
     #[test]

@@ -30,8 +30,24 @@ const PASSING: [&str; 10] = [
 ];
 
 /// These change the connection, which may be lost and made anew between any two commands.
-const STATEFUL: [&str; 9] =
-    ["MULTI", "EXEC", "WATCH", "SELECT", "AUTH", "HELLO", "CLIENT", "SUBSCRIBE", "MONITOR"];
+const STATEFUL: [&str; 16] = [
+    "MULTI",
+    "EXEC",
+    "WATCH",
+    "SELECT",
+    "AUTH",
+    "HELLO",
+    "CLIENT",
+    "RESET",
+    "QUIT",
+    "MONITOR",
+    "SUBSCRIBE",
+    "PSUBSCRIBE",
+    "SSUBSCRIBE",
+    "UNSUBSCRIBE",
+    "PUNSUBSCRIBE",
+    "SUNSUBSCRIBE",
+];
 
 /// Sends commands for each record, in order and at least once.
 ///

@@ -68,6 +68,23 @@ fn a_wrong_password_or_a_refused_command_fails_the_job() {
         },
     ));
     assert!(env.execute("no password").unwrap_err().to_string().contains("NOAUTH"));
+
+    let other = crate::env(1);
+    let (_open, idle) = std::sync::mpsc::channel::<u64>();
+    other.from_blocking_iter(idle).for_each(drop);
+    let web = crate::web::Served::start(other, "not Redis");
+    for (url, expected) in [
+        (format!("redis://ann@127.0.0.1:{port}"), "WRONGPASS"),
+        (web.url.replace("http", "redis"), "not that of a Redis server"),
+    ] {
+        let env = crate::env(1);
+        crate::numbers(&env, 1).add_sink(RedisSink::new(&url, |_, commands| {
+            commands.add(["PING"]);
+            Ok(())
+        }));
+        let error = env.execute("numbers").unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
 }
 
 #[test]

@@ -75,7 +75,7 @@ impl Site {
     }
 
     /// The latest value of a field in each series of the measurements that end in `pattern`.
-    fn latest(&self, field: &str, pattern: &str) -> Vec<Value> {
+    pub fn latest(&self, field: &str, pattern: &str) -> Vec<Value> {
         let series = self
             .query(&format!("select last(\"{field}\") from /^{OPERATOR}_{pattern}$/ group by *"));
         series.iter().map(|series| series["values"][0][1].clone()).collect()

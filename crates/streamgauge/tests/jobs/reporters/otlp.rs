@@ -100,7 +100,7 @@ impl Inbox {
         wanted.map(|((_, labels), &value)| (labels.clone(), value)).collect()
     }
 
-    fn values(&self, prefix: &str) -> Vec<f64> {
+    pub fn values(&self, prefix: &str) -> Vec<f64> {
         in_order(self.series(|name| name.starts_with(prefix)).into_iter().map(|(_, value)| value))
     }
 }

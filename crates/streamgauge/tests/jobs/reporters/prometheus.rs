@@ -64,7 +64,7 @@ impl Server {
             .collect()
     }
 
-    fn number(&self, query: &str) -> Option<f64> {
+    pub fn number(&self, query: &str) -> Option<f64> {
         self.query(query, "").remove("")
     }
 }

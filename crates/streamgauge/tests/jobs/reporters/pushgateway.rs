@@ -16,7 +16,7 @@ fn groups(port: u16) -> Vec<Value> {
     serde_json::from_str::<Value>(&reply).unwrap()["data"].as_array().cloned().unwrap_or_default()
 }
 
-fn values(port: u16, prefix: &str) -> Vec<f64> {
+pub fn values(port: u16, prefix: &str) -> Vec<f64> {
     let (groups, prefix) = (groups(port), format!("flink_taskmanager_job_task_operator_{prefix}"));
     let families = groups
         .iter()

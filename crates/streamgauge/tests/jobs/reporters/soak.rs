@@ -19,8 +19,18 @@ const KEYS: u64 = 500;
 /// One server is away for the first half of each.
 const ROUND: Duration = Duration::from_secs(10);
 const COUNT: AccumulatorKey<LongCounter> = AccumulatorKey::new("count");
-const PAGES: [&str; 6] =
-    ["/", "/metrics", "/latency", "/checkpoints", "/failures", "/jobs/overview"];
+const PAGES: [&str; 10] = [
+    "/",
+    "/metrics",
+    "/latency",
+    "/checkpoints",
+    "/failures",
+    "/alerts",
+    "/accumulators",
+    "/configuration",
+    "/jobs/overview",
+    "/streamgauge/v1/diagnosis",
+];
 
 /// Resident MB, threads and descriptors.
 fn usage(job: &JobHandle) -> [f64; 3] {
@@ -86,8 +96,10 @@ fn soak() {
     let planted = Arc::clone(&fails);
     let counted = tap.stream(&env).rebalance().rich_map(move |ctx| {
         let (count, fails) = (ctx.add_accumulator(COUNT)?, Arc::clone(&planted));
+        let latest = ctx.metric_group().gauge("latest");
         Ok(move |number: u64| {
             count.add(1);
+            latest.set(number as f64);
             if fails.swap(false, SeqCst) { Err("planted".into()) } else { Ok(number as i64) }
         })
     });
@@ -106,7 +118,7 @@ fn soak() {
         },
     ));
     let Served { job, url } = Served::start(env, "soak");
-    let _scraper =
+    let scraper =
         prometheus::Server::scraping([("soak", job.reporter_address("prometheus").unwrap())]);
 
     let (began, mut sum, mut samples) = (Instant::now(), 0, Vec::new());
@@ -138,11 +150,17 @@ fn soak() {
         samples.push(usage(&job));
     }
 
-    let reports = |kind| job.metrics().named("numReports").with("reporter", kind).sum();
-    for (kind, _) in reporters.iter().filter(|(kind, _)| *kind != "jmx") {
-        let before = reports(kind);
-        until(|| reports(kind) > before);
-    }
+    // Every server has come back, and must now learn of the last record but one.
+    tap.open_to(total - 1);
+    let last = (total - 2) as f64;
+    until(|| {
+        graphite.query("*.taskmanager.*.soak.*.*.latest").values().any(|&value| value == last)
+    });
+    until(|| influx.latest("value", "latest").iter().any(|value| value.as_f64() == Some(last)));
+    until(|| running[2].as_ref().unwrap().stdout().contains(&format!("latest\":{last}")));
+    until(|| pushgateway::values(gateway, "latest").contains(&last));
+    until(|| inbox.values("latest").contains(&last));
+    until(|| scraper.number("max(OP_latest)") == Some(last));
     let [restarts, checkpoints] =
         ["numRestarts", "numberOfCompletedCheckpoints"].map(|name| metric(&job, name));
     tap.open_to(total);
@@ -166,5 +184,5 @@ fn soak() {
         "MB, threads and descriptors: {middle:.1?} in the second third, and {last:.1?} in the last"
     );
     assert!(restarts >= (samples.len() / 6) as f64);
-    assert!(last[0] <= middle[0] * 1.1 && last[1] <= middle[1] + 2.0 && last[2] <= middle[2] + 2.0);
+    assert!(last[0] <= middle[0] + 3.0 && last[1] <= middle[1] + 2.0 && last[2] <= middle[2] + 2.0);
 }
