@@ -29,7 +29,7 @@ const PAGES: [&str; 10] = [
     "/accumulators",
     "/configuration",
     "/jobs/overview",
-    "/streamgauge/v1/diagnosis",
+    "/streamgauge/v1/operators",
 ];
 
 /// Resident MB, threads and descriptors.
