@@ -65,42 +65,53 @@ impl<const N: usize> Tally<N> {
 impl<const N: usize> Drop for Tally<N> {
     fn drop(&mut self) {
         let mut totals = TOTALS.lock().expect("no holder panics");
-        self.0.into_iter().zip(self.1).for_each(|(name, sum)| *totals.entry(name).or_default() += sum);
+        self.0
+            .into_iter()
+            .zip(self.1)
+            .for_each(|(name, sum)| *totals.entry(name).or_default() += sum);
     }
 }
 
 fn build(context: &StreamContext, options: &Options) {
     let (count, batches) = (options.events, BatchMode::fixed(options.batch));
-    let share = move |replica, replicas| (replica..count).step_by(replicas as usize).map(Event::number);
+    let share =
+        move |replica, replicas| (replica..count).step_by(replicas as usize).map(Event::number);
     let events = || context.stream_par_iter(share).batch_mode(batches);
     match options.workload {
         Workload::Alert => {
             // Each key has a clone of the closure, and so of these.
             let (mut total, mut errors, mut last_check) = (0, 0, None);
             let mut tally = Tally::of(["records", "errors", "evaluations"]);
-            let judged = events().group_by(|event| event.user_id).rich_map(move |(_, event): (_, Event)| {
-                let is_error = event.kind == "error";
-                (total, errors) = (total + 1, errors + i64::from(is_error));
-                last_check.get_or_insert(event.event_time);
-                if total < 50 {
-                    return (is_error, None);
-                }
-                let percent = errors * 100 / total;
-                (total, errors, last_check) = (0, 0, Some(event.event_time));
-                (is_error, Some(percent))
+            let judged =
+                events().group_by(|event| event.user_id).rich_map(move |(_, event): (_, Event)| {
+                    let is_error = event.kind == "error";
+                    (total, errors) = (total + 1, errors + i64::from(is_error));
+                    last_check.get_or_insert(event.event_time);
+                    if total < 50 {
+                        return (is_error, None);
+                    }
+                    let percent = errors * 100 / total;
+                    (total, errors, last_check) = (0, 0, Some(event.event_time));
+                    (is_error, Some(percent))
+                });
+            judged.for_each(move |(_, (is_error, percent))| {
+                tally.add([1, is_error.into(), percent.is_some().into()])
             });
-            judged.for_each(move |(_, (is_error, percent))| tally.add([1, is_error.into(), percent.is_some().into()]));
         }
         Workload::Window => {
             // A window begins with its key's first time, so times are rounded to give aligned ones.
             let start = |event: &Event| event.event_time / WINDOW_MS * WINDOW_MS;
             let (mut latest, mut tally) = (0, Tally::of(["windows", "count", "sum"]));
             events()
-                .add_timestamps(start, move |_, &time| (std::mem::replace(&mut latest, time) < time).then_some(time))
+                .add_timestamps(start, move |_, &time| {
+                    (std::mem::replace(&mut latest, time) < time).then_some(time)
+                })
                 .map(|event| Event { amount: event.amount * 2, ..event })
                 .group_by(|event| event.user_id)
                 .window(EventTimeWindow::tumbling(WINDOW_MS))
-                .fold((0, 0), |totals: &mut (i64, i64), event| *totals = (totals.0 + 1, totals.1 + event.amount))
+                .fold((0, 0), |totals: &mut (i64, i64), event| {
+                    *totals = (totals.0 + 1, totals.1 + event.amount)
+                })
                 .for_each(move |(_, (count, sum))| tally.add([1, count, sum]));
         }
         Workload::Metrics => {
@@ -118,7 +129,9 @@ fn build(context: &StreamContext, options: &Options) {
             context
                 .stream_file(options.input.clone().unwrap_or_default())
                 .map(|line| sensor::classify(line.trim_end()).expect("the input is sound"))
-                .for_each(move |(is_high, verdict)| tally.add([1, (!is_high).into(), is_high.into(), verdict.len() as i64]));
+                .for_each(move |(is_high, verdict)| {
+                    tally.add([1, (!is_high).into(), is_high.into(), verdict.len() as i64])
+                });
         }
     }
 }
@@ -136,6 +149,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     // As on the other sides, the second run counts.
     let seconds = run().and_then(|_| run())?;
     let (check, speed) = (TOTALS.lock()?.clone(), options.events as f64 / seconds);
-    println!("{}", json!({"events": options.events, "seconds": seconds, "events_per_s": speed, "check": check}));
+    println!(
+        "{}",
+        json!({"events": options.events, "seconds": seconds, "events_per_s": speed, "check": check})
+    );
     Ok(())
 }
