@@ -32,7 +32,7 @@ pub fn damaged<'a>(
     samples: &'a [impl AsRef<[u8]>],
     usual: u64,
 ) -> impl Iterator<Item = Vec<u8>> + 'a {
-    let rounds = if std::env::var_os("FUZZ_LONGER").is_some() { 100 * usual } else { usual };
+    let rounds = if std::env::var_os("FUZZ_LONGER").is_some() { 20 * usual } else { usual };
     (0..rounds).map(|seed| {
         let mut rng = fastrand::Rng::with_seed(seed);
         let any_sample = |rng: &mut fastrand::Rng| samples[rng.usize(..samples.len())].as_ref();

@@ -92,6 +92,10 @@ impl Inbox {
         inbox
     }
 
+    pub fn clear(&self) {
+        self.values.lock().unwrap().clear();
+    }
+
     fn series(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<(Labels, f64)> {
         let values = self.values.lock().unwrap();
         let wanted = values

@@ -147,6 +147,8 @@ fn soak() {
             assert!(!client.ask("read org.apache.flink.jobmanager.job.numRestarts:*").is_empty());
         }
         pass(ROUND / 2);
+        // It is in this process, and each attempt has series of its own.
+        inbox.clear();
         samples.push(usage(&job));
     }
 
