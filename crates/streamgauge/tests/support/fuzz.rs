@@ -27,7 +27,7 @@ const SIGNS: [&str; 24] = [
     "-1",
 ];
 
-/// `usual` inputs, or a hundred times as many if `FUZZ_LONGER` is set. Each is a sample with a few changes.
+/// `usual` inputs, or twenty times as many if `FUZZ_LONGER` is set. Each is a sample with a few changes.
 pub fn damaged<'a>(
     samples: &'a [impl AsRef<[u8]>],
     usual: u64,

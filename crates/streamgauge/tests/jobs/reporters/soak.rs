@@ -150,6 +150,9 @@ fn soak() {
         // It is in this process, and each attempt has series of its own.
         inbox.clear();
         samples.push(usage(&job));
+        if away == 0 {
+            println!("{} s: {:.1?}", began.elapsed().as_secs(), samples[round]);
+        }
     }
 
     // Every server has come back, and must now learn of the last record but one.
