@@ -80,6 +80,11 @@ impl Process {
         self.child.id()
     }
 
+    #[allow(dead_code, reason = "only the soak runs for long enough to need it")]
+    pub fn forget_output(&self) {
+        [&self.stdout, &self.stderr].iter().for_each(|text| text.lock().unwrap().clear());
+    }
+
     pub fn signal(&self, name: &str) {
         let kill = format!("kill -s {name} {}", self.child.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());

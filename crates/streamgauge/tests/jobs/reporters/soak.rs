@@ -122,7 +122,7 @@ fn soak() {
         prometheus::Server::scraping([("soak", job.reporter_address("prometheus").unwrap())]);
 
     let (began, mut sum, mut samples) = (Instant::now(), 0, Vec::new());
-    let mut pass = |time: Duration| {
+    let mut pass = |time: Duration, servers: &[Option<Process>]| {
         let end = Instant::now() + time;
         while Instant::now() < end {
             tap.open_to((began.elapsed().as_millis() as u64 * RATE / 1000).min(total - 1));
@@ -130,6 +130,9 @@ fn soak() {
                 .iter()
                 .for_each(|page| assert!(http_get(&format!("{url}{page}")).is_some(), "{page}"));
             sum += collected.take().iter().sum::<i64>();
+            // What the servers print and receive is kept in this process, and must not count as growth.
+            servers.iter().flatten().for_each(Process::forget_output);
+            inbox.clear();
             std::thread::sleep(Duration::from_millis(500));
         }
     };
@@ -137,7 +140,7 @@ fn soak() {
         let away = round % running.len();
         running[away] = None;
         fails.store(round % 5 == 0, SeqCst);
-        pass(ROUND / 2);
+        pass(ROUND / 2, &running);
         running[away] = Some(starters[away]());
         if away == 0 {
             let mut client = jmx::Client::start();
@@ -146,9 +149,7 @@ fn soak() {
             );
             assert!(!client.ask("read org.apache.flink.jobmanager.job.numRestarts:*").is_empty());
         }
-        pass(ROUND / 2);
-        // It is in this process, and each attempt has series of its own.
-        inbox.clear();
+        pass(ROUND / 2, &running);
         samples.push(usage(&job));
         if away == 0 {
             println!("{} s: {:.1?}", began.elapsed().as_secs(), samples[round]);
