@@ -192,3 +192,9 @@ provide_for_tests() {
   provide_kafka_headers
   provide_kafka
 }
+
+# On Java 25, Flink's command line does not start unless it has Hadoop.
+provide_java_for_flinks_commands() {
+  conda_unpack java-21 openjdk=21
+  export FLINK_CLI_JAVA=$tools/java-21/bin/java
+}

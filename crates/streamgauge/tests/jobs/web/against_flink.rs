@@ -14,7 +14,7 @@ fn class_paths() -> [String; 2] {
 fn flink(classes: &str, url: &str, token: &str, args: &[&str]) -> Ended {
     let config = tempfile::tempdir().unwrap();
     std::fs::write(config.path().join("config.yaml"), "rest.retry.max-attempts: 1\n").unwrap();
-    let mut java = Command::new("java");
+    let mut java = Command::new(std::env::var("FLINK_CLI_JAVA").expect("run scripts/test --full"));
     java.args([
         "-cp",
         classes,
