@@ -7,6 +7,8 @@ use streamgauge::JobHandle;
 use streamgauge::connectors::{SourceOutput, SourceStatus};
 use streamgauge::prelude::*;
 
+use crate::run::median;
+
 const OPERATORS: usize = 50;
 const CHAIN: usize = 5;
 const TIMED_FETCHES: usize = 7;
@@ -71,7 +73,7 @@ impl Site {
 
     /// The path with the longest median, that median, and the longest first fetch, in milliseconds.
     fn slowest(&self, paths: &[String]) -> Result<(String, f64, f64)> {
-        let (mut slowest, mut median, mut first) = ("", 0.0, 0.0_f64);
+        let (mut slowest, mut longest, mut first) = ("", 0.0, 0.0_f64);
         for path in paths {
             let fetch = |_| {
                 std::thread::sleep(Duration::from_millis(70));
@@ -80,12 +82,11 @@ impl Site {
             };
             let mut millis = (0..TIMED_FETCHES).map(fetch).collect::<Result<Vec<_>>>()?;
             first = first.max(millis[0]);
-            millis.sort_by(f64::total_cmp);
-            if millis[TIMED_FETCHES / 2] > median {
-                (slowest, median) = (path, millis[TIMED_FETCHES / 2]);
+            if let Some(longer) = median(&mut millis).filter(|&usual| usual > longest) {
+                (slowest, longest) = (path, longer);
             }
         }
-        Ok((slowest.into(), median, first))
+        Ok((slowest.into(), longest, first))
     }
 }
 

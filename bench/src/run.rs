@@ -27,6 +27,12 @@ pub fn clocks() -> (Instant, Duration) {
     (Instant::now(), Duration::new(cpu.tv_sec as u64, cpu.tv_nsec as u32))
 }
 
+/// Of an even number of values, the upper of the middle two.
+pub fn median(values: &mut [f64]) -> Option<f64> {
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied()
+}
+
 impl Run {
     /// Starts the clock, unless another subtask has.
     pub fn begin(&self) {

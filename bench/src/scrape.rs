@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 use streamgauge::prelude::*;
 use streamgauge::{JobHandle, JobState};
 
+use crate::run::median;
+
 const WARM_SCRAPES: usize = 5;
 const TIMED_SCRAPES: usize = 11;
 const LONG_LABELS: &str =
@@ -45,10 +47,7 @@ pub fn measure_reports(env: Environment, counters: u64) -> Result<Value> {
             millis.entry(reporter).or_default().extend(took);
         }
     }
-    let medians = millis.into_iter().map(|(reporter, mut millis)| {
-        millis.sort_by(f64::total_cmp);
-        (reporter, millis.get(millis.len() / 2).copied())
-    });
+    let medians = millis.into_iter().map(|(reporter, mut millis)| (reporter, median(&mut millis)));
     Ok(json!({"workload": "reports", "ms": Value::from_iter(medians)}))
 }
 
@@ -72,7 +71,6 @@ pub fn measure(counters: u64, lean: bool) -> Result<Value> {
         Ok(began.elapsed().as_secs_f64())
     };
     let mut seconds = (0..WARM_SCRAPES + TIMED_SCRAPES).map(scrape).collect::<Result<Vec<_>>>()?;
-    seconds[WARM_SCRAPES..].sort_by(f64::total_cmp);
 
     let mut page = String::new();
     request()?.read_to_string(&mut page)?;
@@ -82,7 +80,7 @@ pub fn measure(counters: u64, lean: bool) -> Result<Value> {
         "workload": "scrape",
         "events": counters,
         "parallelism": 1,
-        "seconds": seconds[WARM_SCRAPES + TIMED_SCRAPES / 2],
+        "seconds": median(&mut seconds[WARM_SCRAPES..]),
         "check": {"series": values.len(), "sum": values.iter().sum::<u64>()},
         "cold_seconds": seconds[0],
         "bytes": page.len(),
